@@ -5,21 +5,21 @@ extern crate self as warpreel_timing;
 
 pub mod cache;
 mod clock;
-mod core;
 pub mod dispatch;
 mod engine;
+mod fabric;
 mod hash;
 mod host;
-mod interconnect;
 pub mod mechanism;
 pub mod memory;
 mod message;
 mod options;
 mod registry;
+mod sm;
 mod statistics;
 
-pub use crate::core::scheduler::{Schedulable, WarpScheduler};
-pub use crate::core::{MAX_WARPS, WarpSet, WarpSlot};
+pub use crate::sm::scheduler::{Schedulable, WarpScheduler};
+pub use crate::sm::{MAX_WARPS, WarpSet, WarpSlot};
 pub use engine::{Meter, WallTimes, check, replay};
 pub use message::{Request, RequestKind, Requester, SECTOR_BYTES, SEGMENT_BYTES};
 pub use options::{Options, ReplayError};

@@ -94,7 +94,7 @@ impl Registry {
         let mut registry = Self { plugins: Vec::new() };
         cache::replacement::register(&mut registry);
         cache::set_index::register(&mut registry);
-        crate::core::register(&mut registry);
+        crate::sm::register(&mut registry);
         crate::dispatch::register(&mut registry);
         memory::address_map::register(&mut registry);
         memory::scheduler::register(&mut registry);

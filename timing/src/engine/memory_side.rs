@@ -4,10 +4,10 @@ use warpreel_formats::config::{Config, ConfigError};
 
 use super::machine::{Links, Outcome, Step};
 use super::mail::Link;
-use crate::interconnect::counters::{ReplyTraffic, RequestTraffic};
-use crate::interconnect::credit::Credit;
-use crate::interconnect::crossbar::{Crossbar, Packet, Side};
-use crate::interconnect::{Flits, Timed, packet_bytes};
+use crate::fabric::counters::{ReplyTraffic, RequestTraffic};
+use crate::fabric::credit::Credit;
+use crate::fabric::crossbar::{Crossbar, Packet, Side};
+use crate::fabric::{Flits, Timed, packet_bytes};
 use crate::memory::address_map::Decoder;
 use crate::memory::{Partition, Waiter};
 use crate::message::{Reply, sector_count};

@@ -5,9 +5,9 @@ use warpreel_formats::trace::TraceError;
 
 use super::machine::{Machine, Outcome, Step};
 use super::mail::lock;
-use crate::core::{ChildEvent, Sm};
-use crate::interconnect::credit::Credit;
-use crate::interconnect::{Flits, Port};
+use crate::fabric::credit::Credit;
+use crate::fabric::{Flits, Port};
+use crate::sm::{ChildEvent, Sm};
 use crate::{Cycle, NEVER, Registry};
 
 /// An SM has paused after this cycle, or has child events from this cycle on.

@@ -11,8 +11,8 @@ mod throttle;
 
 pub use self::sm::{Hold, Intake, Issue, L1Operation, L1Request, Lookup, Route, SmControl, SmMechanism};
 use crate::Registry;
-pub use crate::core::{Failure, ResidentBlock, SlotUse};
 pub use crate::memory::mechanism::{L2Event, L2Outcome, PartitionControl, PartitionMechanism};
+pub use crate::sm::{Failure, ResidentBlock, SlotUse};
 
 /// Adds the mechanisms that come with warpreel.
 pub(crate) fn register(registry: &mut Registry) {

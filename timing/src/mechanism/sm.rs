@@ -5,9 +5,9 @@ use std::collections::VecDeque;
 use warpreel_formats::config::Config;
 use warpreel_formats::trace::{CacheOperator, LaneMask, OpClass, Space};
 
-use crate::core::hooks::{Hook, Orders};
-use crate::core::warp::Warps;
-use crate::core::{Failure, Read, ResidentBlock, SlotUse};
+use crate::sm::hooks::{Hook, Orders};
+use crate::sm::warp::Warps;
+use crate::sm::{Failure, Read, ResidentBlock, SlotUse};
 use crate::{Cycle, Family, Tally, WarpSet, WarpSlot};
 
 /// Prefetches that can wait for a free cycle of the L1.

@@ -3,8 +3,8 @@
 use warpreel_formats::config::Config;
 
 use crate::cache::Line;
-use crate::core::Failure;
 use crate::message::LaunchSlot;
+use crate::sm::Failure;
 use crate::{Cycle, Family, NEVER, Registry, Request, RequestKind, Requester, SECTOR_BYTES, Tally};
 
 /// What a lookup in the L2 found.

@@ -7,7 +7,7 @@ use warpreel_formats::config::{Config, ConfigError};
 use warpreel_formats::results::{Definition, Statistic, Statistics, Totals};
 
 use super::{Counter, Ratio, Tally};
-use crate::interconnect::counters::{self as crossbar, PORT_CYCLES, ReplyTraffic, RequestTraffic};
+use crate::fabric::counters::{self as crossbar, PORT_CYCLES, ReplyTraffic, RequestTraffic};
 use crate::memory::dram::{self, CHANNEL_CYCLES, DramCounters};
 use crate::memory::l2::{self, L2Counters};
 use crate::{Cycle, Description, core};

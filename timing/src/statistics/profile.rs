@@ -6,7 +6,7 @@ use std::sync::Arc;
 use warpreel_formats::results::{ProfileLine, Statistic, Statistics};
 use warpreel_formats::trace::{KernelId, Trace};
 
-use crate::core::Profile;
+use crate::sm::Profile;
 
 /// The columns that are fields of a line.
 const INSTRUCTION_COLUMNS: usize = 2;

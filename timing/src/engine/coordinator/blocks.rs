@@ -5,11 +5,11 @@ use std::sync::Arc;
 use super::children::Parked;
 use super::launches::Priority;
 use super::{Coordinator, Event};
-use crate::core::{KernelCode, Sm};
 use crate::dispatch::Vacancy;
 use crate::engine::mail::lock;
 use crate::engine::sm_process::SmProcess;
 use crate::message::LaunchSlot;
+use crate::sm::{KernelCode, Sm};
 use crate::{Cycle, NEVER, ReplayError};
 
 /// What the coordinator knows of an SM.

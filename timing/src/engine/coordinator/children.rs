@@ -3,10 +3,10 @@
 use rustc_hash::FxHashMap;
 
 use super::Coordinator;
-use crate::core::{ChildEvent, ChildEventKind, Sm};
 use crate::engine::mail::lock;
 use crate::engine::plan::Job;
 use crate::engine::streams::Queue;
+use crate::sm::{ChildEvent, ChildEventKind, Sm};
 use crate::statistics::layout::LaunchCounters;
 use crate::{Cycle, NEVER, ReplayError};
 

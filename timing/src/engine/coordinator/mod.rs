@@ -28,9 +28,9 @@ use super::plan::{Children, Plan};
 use super::sm_process::Report;
 use super::streams::{Queue, Streams};
 use super::watchdog::{Watchdog, excerpt};
-use crate::core::{ChildEvent, KernelCode};
 use crate::dispatch::{BlockDispatcher, Vacancy};
 use crate::message::LaunchSlot;
+use crate::sm::{ChildEvent, KernelCode};
 use crate::{Cycle, NEVER, Options, Registry, ReplayError};
 
 /// No run is longer, so that the cycles of every clock fit 64 bits. It is over a day at 700 MHz.

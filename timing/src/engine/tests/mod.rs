@@ -16,7 +16,7 @@ use warpreel_formats::config::Config;
 use warpreel_formats::results::{LaunchResult, RunResult, Totals};
 use warpreel_formats::trace::{Event, Launch, StreamId, Trace, TraceBuilder};
 
-use crate::core::tests::program::*;
+use crate::sm::tests::program::*;
 use crate::{Options, Registry, ReplayError};
 
 /// The GTX480 with some `key=value` settings.

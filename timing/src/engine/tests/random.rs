@@ -7,7 +7,7 @@ use warpreel_formats::results::{Statistic, Statistics, Status};
 use warpreel_formats::trace::{Awaited, MarkId, Parent, Transfer, TransferKind};
 
 use super::*;
-use crate::core::tests::random::{program, settings as sm_settings};
+use crate::sm::tests::random::{program, settings as sm_settings};
 
 /// Keys with the values to try.
 const CHOICES: &[(&str, &[&str])] = &[

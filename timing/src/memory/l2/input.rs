@@ -8,7 +8,7 @@ use std::collections::VecDeque;
 use std::ops::Range;
 
 use crate::NEVER;
-use crate::interconnect::{Flits, Timed};
+use crate::fabric::{Flits, Timed};
 use crate::message::{Request, sector_count};
 
 /// The port takes a packet only while the input queue has this many free entries.

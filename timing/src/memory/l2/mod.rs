@@ -18,11 +18,11 @@ use super::dram::{Completion, DramRequest};
 use super::mechanism::{L2Event, L2Outcome};
 use super::{Shared, Waiter};
 use crate::clock::Clock;
-use crate::core::Failure;
+use crate::fabric::credit::Credit;
+use crate::fabric::{Flits, Timed};
 use crate::host::prefetch;
-use crate::interconnect::credit::Credit;
-use crate::interconnect::{Flits, Timed};
 use crate::message::{LaunchSlot, Reply};
+use crate::sm::Failure;
 use crate::{Cycle, NEVER, Registry, Request, RequestKind};
 
 /// Prefetches that can wait for a cycle with no other lookup.

@@ -9,11 +9,11 @@ use super::misses::Misses;
 use super::mshr::{Mshr, Mshrs};
 use crate::cache::{Evicted, Line, Place, Tags};
 use crate::clock::Clock;
-use crate::core::Failure;
 use crate::memory::dram::{Completion, DramRequest};
 use crate::memory::mechanism::{L2Event, L2Outcome};
 use crate::memory::{Shared, Waiter};
 use crate::message::{LaunchSlot, sector_count};
+use crate::sm::Failure;
 use crate::{Registry, Request, RequestKind, Requester, SECTOR_BYTES, SEGMENT_BYTES};
 
 /// The owner of a line that a copy brought in.

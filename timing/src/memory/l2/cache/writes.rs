@@ -6,9 +6,9 @@ use warpreel_formats::trace::Space;
 use super::{Access, Cache, Served, Target};
 use crate::RequestKind;
 use crate::cache::Place;
-use crate::core::Failure;
 use crate::memory::mechanism::L2Outcome;
 use crate::memory::{Shared, Waiter};
+use crate::sm::Failure;
 
 impl Cache {
     /// Returns whether the write is done.

@@ -6,8 +6,8 @@ use std::collections::VecDeque;
 use warpreel_formats::config::{Allocate, Config, ConfigError};
 
 use crate::cache::{Line, Tags};
-use crate::core::cache::MissQueue;
 use crate::message::Reply;
+use crate::sm::cache::MissQueue;
 use crate::{Registry, Request, RequestKind, Requester};
 
 /// Transactions that have left the queue and wait for the write-back port.

@@ -7,8 +7,8 @@ use warpreel_formats::config::{Allocate, CacheConfig, Config, ConfigError};
 
 use super::statistics::Failure;
 use crate::cache::{Evicted, Line, Place, Tags};
+use crate::fabric::Port;
 use crate::host::prefetch;
-use crate::interconnect::Port;
 use crate::message::Reply;
 use crate::{Cycle, NEVER, Registry, Request, RequestKind, Requester};
 

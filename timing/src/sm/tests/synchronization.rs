@@ -5,7 +5,7 @@ use warpreel_formats::trace::{Detail, OpClass, Space};
 use super::bench::{CHILD_TIME, MEMORY_LATENCY, run};
 use super::caches::MISS;
 use super::program::*;
-use crate::core::ChildEventKind;
+use crate::sm::ChildEventKind;
 
 /// Warp 1 comes to instruction 2 late, after an instruction of 151 cycles.
 fn late_and(lines: impl IntoIterator<Item = Line>) -> Program {

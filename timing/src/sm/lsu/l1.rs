@@ -6,13 +6,13 @@ use warpreel_formats::trace::Space;
 use super::access::{Access, Accesses};
 use super::delay::DelayLine;
 use crate::cache::{Evicted, Line, Place};
-use crate::core::cache::{Cache, Read, Reader};
-use crate::core::hooks::Hook;
-use crate::core::profile::Column;
-use crate::core::state::State;
-use crate::core::statistics::Failure;
 use crate::mechanism::{L1Operation, L1Request, Lookup, Route};
 use crate::message::Reply;
+use crate::sm::cache::{Cache, Read, Reader};
+use crate::sm::hooks::Hook;
+use crate::sm::profile::Column;
+use crate::sm::state::State;
+use crate::sm::statistics::Failure;
 use crate::{Cycle, NEVER, Registry, Request, RequestKind, Requester, SEGMENT_BYTES, Tally, counters};
 
 /// A load that does not hit needs room for its request and for a dirty victim.

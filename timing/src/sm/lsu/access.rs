@@ -10,7 +10,7 @@ use warpreel_formats::trace::{
 
 use super::banks::{Repeats, SharedBanks};
 use super::coalescer::{Coalescer, Transaction, segment_bytes, warp_parts};
-use crate::core::code::Op;
+use crate::sm::code::Op;
 use crate::{RequestKind, Requester, SECTOR_BYTES, WarpSlot};
 
 /// Where local memory starts.
@@ -152,7 +152,7 @@ impl Planner {
         let shared_repeats = if shared.limited_broadcast { Repeats::OneBroadcast } else { Repeats::Free };
         Self {
             local: LocalLayout::default(),
-            local_base: crate::core::apart_from_data(config) + LOCAL_BASE,
+            local_base: crate::sm::apart_from_data(config) + LOCAL_BASE,
             banks: SharedBanks { count: shared.banks, warp_parts: sm.warp_parts },
             shared_repeats,
             extra_passes_128: shared.extra_passes_128,

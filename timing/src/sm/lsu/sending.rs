@@ -2,11 +2,11 @@
 
 use super::access::TRANSACTION;
 use super::{Current, LoadStoreUnit, Target, send_directly};
-use crate::core::cache::{Read, Reader};
-use crate::core::hooks::Hook;
-use crate::core::state::State;
-use crate::interconnect::Port;
+use crate::fabric::Port;
 use crate::mechanism::{L1Operation, L1Request, Lookup, Route};
+use crate::sm::cache::{Read, Reader};
+use crate::sm::hooks::Hook;
+use crate::sm::state::State;
 use crate::{Cycle, NEVER, RequestKind};
 
 impl LoadStoreUnit {

@@ -7,9 +7,9 @@ use warpreel_formats::config::Config;
 use warpreel_formats::trace::{LaunchReader, Trace};
 
 use super::program::Program;
-use crate::core::{ChildEvent, ChildEventKind, KernelCode, Profile, RetiredBlock, Sm};
-use crate::interconnect::Port;
+use crate::fabric::Port;
 use crate::mechanism::{Issue, SmControl, SmMechanism};
+use crate::sm::{ChildEvent, ChildEventKind, KernelCode, Profile, RetiredBlock, Sm};
 use crate::{Cycle, NEVER, Plugin, Registry, Request, RequestKind, Tally};
 
 /// From a request to its first reply.

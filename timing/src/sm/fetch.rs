@@ -5,7 +5,7 @@ use warpreel_formats::config::{Config, ConfigError};
 use super::cache::{Cache, NO_LINE, Read, Reader};
 use super::state::State;
 use super::{WarpSet, WarpSlot};
-use crate::interconnect::Port;
+use crate::fabric::Port;
 use crate::message::Reply;
 use crate::{Cycle, Registry, RequestKind, counters};
 

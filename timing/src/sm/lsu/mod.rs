@@ -24,7 +24,7 @@ use super::operands::{BankSet, InFlight};
 use super::profile::Column;
 use super::state::State;
 use super::statistics::LoadLatency;
-use crate::interconnect::Port;
+use crate::fabric::Port;
 use crate::message::Reply;
 use crate::{Cycle, NEVER, Registry, Request, RequestKind, Tally, counters};
 

@@ -2,11 +2,11 @@
 
 use super::access::TRANSACTION;
 use super::{DIRECT, LoadStoreUnit, Writing};
-use crate::core::operands::BankSet;
-use crate::core::profile::Column;
-use crate::core::state::State;
-use crate::core::statistics::LoadLatency;
 use crate::message::Reply;
+use crate::sm::operands::BankSet;
+use crate::sm::profile::Column;
+use crate::sm::state::State;
+use crate::sm::statistics::LoadLatency;
 use crate::{RequestKind, WarpSet};
 
 /// The users of the write-back port, in the order of its round-robin.
