@@ -10,7 +10,7 @@ use super::{Counter, Ratio, Tally};
 use crate::fabric::counters::{self as crossbar, PORT_CYCLES, ReplyTraffic, RequestTraffic};
 use crate::memory::dram::{self, CHANNEL_CYCLES, DramCounters};
 use crate::memory::l2::{self, L2Counters};
-use crate::{Cycle, Description, core};
+use crate::{Cycle, Description, sm};
 
 crate::counters! {
     /// The counts that a result has beside its statistics.
@@ -78,8 +78,8 @@ impl Layout {
         let mut groups = vec![Instructions::DECLARED];
         let mut ratios = vec![IPC];
         if scope != Scope::Channel {
-            groups.extend(core::COUNTERS);
-            ratios.push(core::RATIOS);
+            groups.extend(sm::COUNTERS);
+            ratios.push(sm::RATIOS);
         }
         if scope == Scope::Gpu {
             groups.extend([LaunchCounters::DECLARED, RequestTraffic::DECLARED, ReplyTraffic::DECLARED]);
