@@ -3,7 +3,8 @@
 use std::path::Path;
 
 use anyhow::Context;
-use warpreel_formats::config::{Config, Loaded, presets};
+use warpreel_formats::config::{Config, Loaded};
+use warpreel_timing::design::PRESETS;
 
 use crate::cli::App;
 use crate::output::warn;
@@ -20,14 +21,16 @@ pub(crate) struct DesignArgs {
 
 impl DesignArgs {
     pub(crate) fn name(&self) -> &str {
-        self.config.as_deref().unwrap_or(presets()[0].name)
+        self.config.as_deref().unwrap_or(PRESETS[0].name)
     }
 
     /// Loads the config, applies the settings, checks the whole and prints its warnings.
     pub(crate) fn resolve(&self, app: &App) -> anyhow::Result<Loaded> {
         let mut loaded = app.schema.load(self.name(), Path::new(""))?;
         self.apply(app, &mut loaded.config)?;
-        loaded.config.check().with_context(|| format!("the design `{}` is impossible", self.name()))?;
+        app.schema
+            .check(&loaded.config)
+            .with_context(|| format!("the design `{}` is impossible", self.name()))?;
         loaded.warnings.iter().for_each(warn);
         Ok(loaded)
     }

@@ -3,7 +3,7 @@
 use std::io::{Write, stdout};
 use std::process::ExitCode;
 
-use warpreel_formats::config::presets;
+use warpreel_timing::design::PRESETS;
 
 use crate::cli::App;
 use crate::design::DesignArgs;
@@ -39,7 +39,7 @@ impl Args {
         match self {
             Self::List => {
                 let mut table = Table::new(["<Preset", "<Models"]);
-                for preset in presets() {
+                for preset in PRESETS {
                     table.row([preset.name, preset.summary()]);
                 }
                 write!(stdout(), "{table}")?;

@@ -20,6 +20,7 @@ use indicatif::HumanBytes;
 use warpreel_formats::config::Config;
 use warpreel_formats::recording::{Device, Report, SESSION_VARIABLE, Session, Settings};
 use warpreel_formats::trace::LaunchList;
+use warpreel_timing::design::{ClockConfig, DramConfig, L2Config, SharedConfig, SmConfig};
 
 pub(crate) use self::library::Library;
 pub(crate) use self::options::ProgramArgs;
@@ -196,17 +197,21 @@ fn announce(report: &Report, trace: Option<&Path>) {
 
 fn device(config: &Config) -> Device {
     let kilohertz = |hertz: u64| (hertz / 1000) as u32;
-    let l2_slices = config.dram.channels * config.l2.slices_per_channel;
+    let l2_slices = DramConfig::of(config).channels * L2Config::of(config).slices_per_channel;
     Device {
-        sm_count: config.sm.count,
-        threads_per_sm: config.sm.max_threads,
-        blocks_per_sm: config.sm.max_blocks,
-        registers_per_sm: config.sm.registers,
-        shared_bytes_per_sm: config.shared.size,
-        l2_bytes: if config.l2.enabled { l2_slices.saturating_mul(config.l2.slice.size) } else { 0 },
-        clock_khz: kilohertz(config.clock.core),
-        memory_clock_khz: kilohertz(config.clock.dram),
-        memory_bus_bits: config.dram.channels * config.dram.bus_width * 8,
+        sm_count: SmConfig::of(config).count,
+        threads_per_sm: SmConfig::of(config).max_threads,
+        blocks_per_sm: SmConfig::of(config).max_blocks,
+        registers_per_sm: SmConfig::of(config).registers,
+        shared_bytes_per_sm: SharedConfig::of(config).size,
+        l2_bytes: if L2Config::of(config).enabled {
+            l2_slices.saturating_mul(L2Config::of(config).slice.size)
+        } else {
+            0
+        },
+        clock_khz: kilohertz(ClockConfig::of(config).core),
+        memory_clock_khz: kilohertz(ClockConfig::of(config).dram),
+        memory_bus_bits: DramConfig::of(config).channels * DramConfig::of(config).bus_width * 8,
         name: "warpreel".into(),
     }
 }

@@ -4,7 +4,8 @@ use std::collections::HashSet;
 use std::path::Path;
 
 use anyhow::{Context, anyhow, bail, ensure};
-use warpreel_formats::config::{Loaded, Setting, presets, suggest};
+use warpreel_formats::config::{Loaded, Setting, suggest};
+use warpreel_timing::design::PRESETS;
 
 use super::axis::{Axis, label};
 use super::study::{Baseline, Recipe, Study};
@@ -30,7 +31,7 @@ pub(crate) struct Design {
 
 impl Designs {
     pub(crate) fn expand(app: &App, study: &Study) -> anyhow::Result<Self> {
-        let base_name = study.base.config.as_ref().map_or(presets()[0].name, |(name, _)| name);
+        let base_name = study.base.config.as_ref().map_or(PRESETS[0].name, |(name, _)| name);
         let start = |recipe: &Recipe| {
             let (name, folder) =
                 recipe.config.as_ref().map_or((base_name, Path::new("")), |(name, folder)| (name, folder));
@@ -103,11 +104,11 @@ impl Design {
     fn new(app: &App, name: String, start: &Loaded, settings: &[Setting]) -> anyhow::Result<Self> {
         let mut loaded = start.clone();
         settings.iter().for_each(|setting| app.schema.apply(&mut loaded.config, setting));
-        loaded
-            .config
-            .check()
+        app.schema
+            .check(&loaded.config)
             .with_context(|| format!("the design `{name}` is impossible, so nothing was run"))?;
-        let fingerprint = blake3::hash(format!("{loaded:?}").as_bytes());
+        let fingerprint =
+            blake3::hash(&serde_json::to_vec(&(app.schema.to_json(&loaded.config), &loaded.warnings))?);
         Ok(Self { name, loaded, fingerprint })
     }
 }

@@ -8,6 +8,7 @@ use std::path::Path;
 use anyhow::{Context, ensure};
 use warpreel_formats::config::Value;
 use warpreel_formats::results::{Statistic, Status};
+use warpreel_timing::design::ClockConfig;
 
 use super::Sweep;
 use super::designs::Design;
@@ -136,7 +137,7 @@ impl State {
             id,
             status: stored.status,
             counts: [total.cycles, total.warp_instructions, total.thread_instructions],
-            time_us: total.cycles as f64 * 1e6 / design.loaded.config.clock.core as f64,
+            time_us: total.cycles as f64 * 1e6 / ClockConfig::of(&design.loaded.config).core as f64,
             warnings: stored.warnings,
             statistics,
         })

@@ -110,7 +110,7 @@ fn ctrl_c_gives_the_statistics_so_far() {
 #[test]
 fn an_imported_configs_warnings_reach_the_result() {
     let sandbox = sandbox();
-    let file = |name| std::fs::read_to_string(repository("formats/tests/gpgpusim").join(name)).unwrap();
+    let file = |name| std::fs::read_to_string(repository("timing/tests/gpgpusim").join(name)).unwrap();
     sandbox.write("crossbar.icnt", file("crossbar.icnt"));
     sandbox.write(
         "gpgpusim.config",
@@ -144,7 +144,7 @@ fn every_preset_replays_without_bugs_and_survives_being_written() {
 fn the_gtx480_file_lists_every_key_as_declared() {
     let shown = Sandbox::new().run("config show").succeeds().stdout;
     let file = std::fs::read_to_string(repository("configs/gtx480.toml")).unwrap();
-    let defaults = warpreel::formats::config::Schema::default().to_toml(&Default::default());
+    let defaults = warpreel::timing::design::schema().to_toml(&Default::default());
     let keys = |text: &str| {
         text.lines().filter(|line| !line.starts_with('#')).map(str::to_owned).collect::<Vec<_>>()
     };

@@ -1,6 +1,25 @@
 //! Conversions between the core clock and the other clock domains.
 
+use warpreel_formats::config::{Kind, Unit, section};
+
 use crate::{Cycle, NEVER};
+
+const MHZ: u64 = 1_000_000;
+const FREQUENCY: Kind = Kind::Number(Unit::Hertz, MHZ, 100_000 * MHZ);
+
+section! {
+    /// The clock domains.
+    pub struct ClockConfig in "clock" {
+        /// The SMs' clock, which results count cycles of. On Fermi it is half the shader clock.
+        core: u64 = 700 * MHZ => FREQUENCY;
+        /// The crossbars' clock.
+        crossbar: u64 = 700 * MHZ => FREQUENCY;
+        /// The L2's clock.
+        l2: u64 = 700 * MHZ => FREQUENCY;
+        /// The DRAM's command clock, which its timings count.
+        dram: u64 = 924 * MHZ => FREQUENCY;
+    }
+}
 
 const ONE: u128 = 1 << 32;
 

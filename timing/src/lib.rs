@@ -5,6 +5,9 @@ extern crate self as warpreel_timing;
 
 pub mod cache;
 mod clock;
+mod compat;
+#[doc(hidden)]
+pub mod design;
 pub mod dispatch;
 mod engine;
 mod fabric;

@@ -3,9 +3,17 @@
 use std::any::Any;
 use std::sync::Arc;
 
-use warpreel_formats::config::{ConfigError, Key, Schema, suggest};
+use warpreel_formats::config::{ConfigError, Key, Kind, Schema, section, suggest};
 
 use crate::{Counter, Ratio, cache, memory};
+
+section! {
+    /// The hardware that a design adds to the built-in model.
+    pub struct MechanismsConfig in "" {
+        /// Hardware ideas to add to the design, by name.
+        mechanisms: Vec<String> = Vec::new() => Kind::Policies("mechanism");
+    }
+}
 
 /// A kind of pluggable part. The trait object of each policy trait is one, as `dyn Replacement`.
 pub trait Family: 'static {
@@ -119,7 +127,7 @@ impl Registry {
 
     /// The keys and names that configs can use. Refuses a name or a key that is declared twice.
     pub fn schema(&self) -> Result<Schema, ConfigError> {
-        let mut schema = Schema::default();
+        let mut schema = crate::design::schema();
         for (position, &Description { family, name, keys, .. }) in self.descriptions().enumerate() {
             if self.descriptions().take(position).any(|other| (other.family, other.name) == (family, name)) {
                 return Err(ConfigError::new(format!("the {family} `{name}` is registered twice")));

@@ -1,25 +1,28 @@
-//! A GPU design: its keys, their values, and the files that people keep them in.
+//! The machinery of keys: how one is declared, and the files that people keep their values in.
 //!
-//! [`Config`] is the typed design that the model reads. A [`Schema`] knows every key, those of
-//! policies and mechanisms too, and is the only way from text to a config and back.
+//! No key of any hardware is here. Each part of the model declares its own, and a [`Schema`] that has
+//! been told of them all is the only way from text to a [`Config`] and back.
 
-mod check;
-mod declare;
+#[doc(hidden)]
+pub mod declare;
 mod error;
-mod gpgpusim;
 mod key;
-mod presets;
 mod schema;
-mod sections;
-#[cfg(test)]
-mod tests;
 mod toml_file;
 mod units;
+mod values;
 
+#[doc(hidden)]
+pub use declare::Nesting;
 pub use error::{ConfigError, Source, suggest};
 pub use key::{Key, Kind, Value};
-pub use presets::{Preset, presets};
-pub use schema::{Loaded, Schema, Setting};
-pub use sections::*;
+pub use schema::{Dialect, Loaded, Preset, Rule, Schema, Setting};
 pub use toml_file::Entry;
 pub use units::Unit;
+pub use values::Config;
+
+#[doc(hidden)]
+pub use crate::{choice, section};
+
+/// The bytes in a kibibyte.
+pub const KIB: u32 = 1024;

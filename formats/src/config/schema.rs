@@ -2,17 +2,59 @@
 
 use std::collections::BTreeMap;
 use std::path::Path;
-use std::sync::LazyLock;
 
-use super::declare::{Field, Nesting, Slot};
+use super::declare::Section;
 use super::key::require_known;
-use super::{Config, ConfigError, Key, Kind, Source, Value, gpgpusim, presets, suggest, toml_file};
+use super::{Config, ConfigError, Key, Kind, Source, Value, suggest, toml_file};
 
-/// The built-in keys, plus the keys and names of the policies and mechanisms in this build.
+/// The keys, policies, mechanisms and presets of a build.
 #[derive(Clone, Debug, Default)]
 pub struct Schema {
+    /// The defaults of each part's section.
+    sections: Vec<&'static dyn Section>,
+    /// The keys of those sections, in order.
+    members: Vec<Member>,
+    rules: Vec<Rule>,
+    presets: &'static [Preset],
+    dialects: Vec<Dialect>,
     keys: Vec<Key>,
     names: BTreeMap<&'static str, Vec<&'static str>>,
+}
+
+/// A key of a section.
+#[derive(Clone, Debug)]
+struct Member {
+    default: Setting,
+    section: &'static dyn Section,
+    slot: usize,
+}
+
+/// A rule between keys, which no single key's range can state.
+pub type Rule = fn(&Config) -> Result<(), ConfigError>;
+
+/// A design that is built in.
+#[derive(Clone, Copy, Debug)]
+pub struct Preset {
+    /// What `--config` calls it.
+    pub name: &'static str,
+    /// Its TOML, which opens with a comment.
+    pub text: &'static str,
+}
+
+impl Preset {
+    /// What it models, in a line.
+    pub fn summary(&self) -> &'static str {
+        self.text.lines().next().unwrap_or_default().trim_start_matches("# ")
+    }
+}
+
+/// The reader of another simulator's config files.
+#[derive(Clone, Copy, Debug)]
+pub struct Dialect {
+    /// Whether a file is one of them.
+    pub recognises: fn(&Source) -> bool,
+    /// Reads one. Files that it names count from the folder.
+    pub read: fn(&Schema, &Source, &Path) -> Result<Loaded, ConfigError>,
 }
 
 /// A key with its value in some config.
@@ -46,6 +88,43 @@ pub struct Loaded {
 }
 
 impl Schema {
+    /// A schema with these presets, the default first, and no keys yet.
+    pub fn new(presets: &'static [Preset]) -> Self {
+        Self { presets, ..Self::default() }
+    }
+
+    /// Adds the keys of a part of the model.
+    #[doc(hidden)]
+    pub fn add_section<S: Section + Default>(&mut self) {
+        let mut defaults = S::default();
+        let (section, first) = (defaults.defaults(), self.members.len());
+        defaults.keys(&mut |name, help, kind, storage| {
+            let default = Setting { name: name.to_owned(), help: help.trim(), kind, value: storage.get() };
+            self.members.push(Member { default, section, slot: self.members.len() - first });
+        });
+        self.sections.push(section);
+    }
+
+    /// Adds a rule that [`Self::check`] holds every design to.
+    pub fn add_rule(&mut self, rule: Rule) {
+        self.rules.push(rule);
+    }
+
+    /// Adds a kind of file that [`Self::load`] reads.
+    pub fn add_dialect(&mut self, dialect: Dialect) {
+        self.dialects.push(dialect);
+    }
+
+    /// Every preset, the default first.
+    pub fn presets(&self) -> &'static [Preset] {
+        self.presets
+    }
+
+    /// Refuses a design whose keys contradict each other.
+    pub fn check(&self, config: &Config) -> Result<(), ConfigError> {
+        self.rules.iter().try_for_each(|rule| rule(config))
+    }
+
     /// Adds the key of a policy or mechanism. Refuses a bad default, and a name that another key has.
     pub fn add_key(&mut self, key: Key) -> Result<(), ConfigError> {
         if self.keys.contains(&key) {
@@ -64,7 +143,7 @@ impl Schema {
         let clashes =
             |name: &str| same_key(name, key.name) || within(name, key.name) || within(key.name, name);
         if self.keys.iter().any(|other| clashes(other.name))
-            || BUILT_IN.iter().any(|other| clashes(&other.name))
+            || self.members.iter().any(|other| clashes(&other.default.name))
         {
             return refuse("another key has that name");
         }
@@ -93,20 +172,21 @@ impl Schema {
 
     /// Every key with its value in `config`, in the order of declaration.
     pub fn settings(&self, config: &Config) -> Vec<Setting> {
-        let mut copy = config.clone();
-        let built_in = BUILT_IN
-            .iter()
-            .zip(slots(&mut copy))
-            .map(|(key, slot)| Setting { value: slot.get(), ..key.clone() });
-        built_in.chain(self.keys.iter().map(|key| Setting::of(key, config))).collect()
+        let values = self.sections.iter().flat_map(|&section| {
+            config.section_like(section).boxed().storage().iter().map(|slot| slot.get()).collect::<Vec<_>>()
+        });
+        let members =
+            self.members.iter().zip(values).map(|(key, value)| Setting { value, ..key.default.clone() });
+        members.chain(self.keys.iter().map(|key| Setting::of(key, config))).collect()
     }
 
     /// One key with its value in `config`. The error for an unknown key lists those near it.
     pub fn setting(&self, config: &Config, name: &str) -> Result<Setting, ConfigError> {
         let name = name.trim();
         let is_named = |other: &str| other.len() == name.len() && same_key(other, name);
-        if let Some(index) = BUILT_IN.iter().position(|key| is_named(&key.name)) {
-            return Ok(Setting { value: slots(&mut config.clone())[index].get(), ..BUILT_IN[index].clone() });
+        if let Some(key) = self.members.iter().find(|key| is_named(&key.default.name)) {
+            let value = config.section_like(key.section).boxed().storage()[key.slot].get();
+            return Ok(Setting { value, ..key.default.clone() });
         }
         let added = self.keys.iter().find(|key| is_named(key.name));
         added.map(|key| Setting::of(key, config)).ok_or_else(|| unknown_key(name, &self.settings(config)))
@@ -132,8 +212,8 @@ impl Schema {
             }
             return;
         }
-        if let Some(index) = BUILT_IN.iter().position(|key| key.name == setting.name) {
-            slots(config)[index].set(setting.value.clone());
+        if let Some(key) = self.members.iter().find(|key| key.default.name == setting.name) {
+            config.section_mut(key.section).storage()[key.slot].set(setting.value.clone());
         }
     }
 
@@ -151,18 +231,19 @@ impl Schema {
         Ok(value)
     }
 
-    /// Loads a preset by name, a TOML file or a `gpgpusim.config`. A path counts from `folder`.
+    /// Loads a preset by name, a TOML file or one in a [`Dialect`]. A path counts from `folder`.
     pub fn load(&self, name: &str, folder: &Path) -> Result<Loaded, ConfigError> {
         self.load_nested(name, folder, 0)
     }
 
     pub(super) fn load_nested(&self, name: &str, folder: &Path, depth: u32) -> Result<Loaded, ConfigError> {
-        if let Some(preset) = presets().iter().find(|preset| preset.name.eq_ignore_ascii_case(name.trim())) {
+        if let Some(preset) = self.presets.iter().find(|preset| preset.name.eq_ignore_ascii_case(name.trim()))
+        {
             return toml_file::read(self, &Source::new(preset.name, preset.text), folder, depth);
         }
         let path = folder.join(name);
         if !path.exists() {
-            let names: Vec<_> = presets().iter().map(|preset| preset.name).collect();
+            let names: Vec<_> = self.presets.iter().map(|preset| preset.name).collect();
             return Err(ConfigError::new(format!(
                 "the config `{name}` is neither a file nor a preset{}; the presets are {}",
                 suggest(name, &names),
@@ -178,8 +259,8 @@ impl Schema {
     }
 
     fn read(&self, source: &Source, folder: &Path, depth: u32) -> Result<Loaded, ConfigError> {
-        if gpgpusim::recognises(source) {
-            return gpgpusim::read(self, source, folder);
+        if let Some(dialect) = self.dialects.iter().find(|dialect| (dialect.recognises)(source)) {
+            return (dialect.read)(self, source, folder);
         }
         toml_file::read(self, source, folder, depth)
     }
@@ -197,21 +278,6 @@ impl Schema {
         }
         root
     }
-}
-
-/// The built-in keys with their defaults, in the order of [`slots`].
-static BUILT_IN: LazyLock<Vec<Setting>> = LazyLock::new(|| {
-    let mut settings = Vec::new();
-    Config::default().visit("", "", "", Nesting::Inline, &mut |name, help, kind, slot| {
-        settings.push(Setting { name: name.to_owned(), help: help.trim(), kind, value: slot.get() });
-    });
-    settings
-});
-
-fn slots(config: &mut Config) -> Vec<&mut dyn Slot> {
-    let mut slots = Vec::with_capacity(BUILT_IN.len());
-    config.slots(&mut slots);
-    slots
 }
 
 /// Keys match whatever their case, and with `-` for `_`.

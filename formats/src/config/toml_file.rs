@@ -112,9 +112,9 @@ pub(super) fn read(
     let entries = source.toml_entries()?;
     if entries.is_empty() {
         // More likely a failed copy or script than a wish for the default design.
-        let name = source.name();
+        let (name, default) = (source.name(), schema.presets().first().map_or("", |preset| preset.name));
         return Err(ConfigError::new(format!(
-            "{name} sets no key; for the default design, write `base = \"gtx480\"`"
+            "{name} sets no key; for the default design, write `base = \"{default}\"`"
         )));
     }
     let find = |name| entries.iter().find(|entry| same_key(&entry.name, name));

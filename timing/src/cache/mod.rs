@@ -1,12 +1,14 @@
 //! What every cache has in common: tags, and the policies that place and replace lines.
 
+use crate::cache::keys::CacheConfig;
+
+pub(crate) mod keys;
 pub mod replacement;
 pub mod set_index;
 mod tags;
 
 pub use tags::Line;
 pub(crate) use tags::{Evicted, Place, Tags};
-use warpreel_formats::config::CacheConfig;
 
 /// The shape of a cache.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

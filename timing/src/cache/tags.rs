@@ -1,11 +1,12 @@
 //! A cache's tag array.
 
-use warpreel_formats::config::{CacheConfig, Config, ConfigError};
+use warpreel_formats::config::{Config, ConfigError};
 
 use super::Geometry;
 use super::replacement::Replacement;
 use super::set_index::SetIndex;
 use crate::Registry;
+use crate::cache::keys::CacheConfig;
 
 /// The tag of a way that never held a line. No line address is odd.
 const NO_TAG: u64 = 1;

@@ -1,6 +1,7 @@
 //! Block dispatchers: which SM takes a grid's next block.
 
 mod fill_first;
+pub(crate) mod keys;
 mod least_loaded;
 pub(crate) mod occupancy;
 mod round_robin;

@@ -3,6 +3,9 @@
 use warpreel_formats::config::Config;
 use warpreel_formats::trace::{CachePreference, Kernel, Launch, WARP_SIZE};
 
+use crate::compat::CompatConfig;
+use crate::sm::keys::{SharedConfig, SmConfig};
+
 /// A thread's registers are allocated in multiples of this.
 const REGISTER_GRAIN: u64 = 4;
 
@@ -31,7 +34,7 @@ fn block_registers(launch: &Launch, per_thread: u32) -> u64 {
 }
 
 fn resources(config: &Config, kernel: &Kernel, launch: &Launch, registers: u64) -> [Resource; 4] {
-    let (sm, compat) = (&config.sm, &config.compat);
+    let (sm, compat) = (SmConfig::of(config), CompatConfig::of(config));
     let threads = launch.warps_per_block() * WARP_SIZE as u64;
     let dynamic = if compat.ignore_dynamic_shared { 0 } else { launch.dynamic_shared_bytes };
     let shared = u64::from(kernel.static_shared_bytes) + u64::from(dynamic);
@@ -39,7 +42,7 @@ fn resources(config: &Config, kernel: &Kernel, launch: &Launch, registers: u64) 
     let (shared_key, shared_size) = if prefers && compat.preference_shrinks_shared {
         ("compat.preference_shrinks_shared", SHRUNK_SHARED)
     } else {
-        ("shared.size", config.shared.size)
+        ("shared.size", SharedConfig::of(config).size)
     };
     [
         Resource {
@@ -76,13 +79,13 @@ fn resources(config: &Config, kernel: &Kernel, launch: &Launch, registers: u64) 
 /// The error says which resource is short.
 pub(crate) fn occupancy(config: &Config, kernel: &Kernel, launch: &Launch) -> Result<Occupancy, String> {
     let fit = |resource: &Resource| u64::from(resource.has).checked_div(resource.needs).unwrap_or(u64::MAX);
-    let [compiled, fallback] = [kernel.registers_per_thread, config.sm.fallback_registers]
+    let [compiled, fallback] = [kernel.registers_per_thread, SmConfig::of(config).fallback_registers]
         .map(|count| block_registers(launch, count));
-    let spills = (fallback..compiled).contains(&config.sm.registers.into());
+    let spills = (fallback..compiled).contains(&SmConfig::of(config).registers.into());
     let [first, others @ ..] = resources(config, kernel, launch, if spills { fallback } else { compiled });
     let scarcest =
         others.into_iter().fold(first, |least, next| if fit(&next) < fit(&least) { next } else { least });
-    let (blocks, grid, sms) = (fit(&scarcest), launch.grid.count(), u64::from(config.sm.count));
+    let (blocks, grid, sms) = (fit(&scarcest), launch.grid.count(), u64::from(SmConfig::of(config).count));
     let Resource { name, unit, key, has, needs } = scarcest;
     if blocks == 0 {
         return Err(format!("a block needs {needs} {unit}, and `{key}` gives an SM {has}"));
@@ -144,7 +147,8 @@ mod tests {
         let blocks =
             |config: &Config| [&dynamic, &preferring].map(|launch| fits(config, &kernel(8, 6000), launch).0);
         assert_eq!(blocks(&config), [1, 8]);
-        (config.compat.ignore_dynamic_shared, config.compat.preference_shrinks_shared) = (true, true);
+        let compat = CompatConfig::edit(&mut config);
+        (compat.ignore_dynamic_shared, compat.preference_shrinks_shared) = (true, true);
         assert_eq!(blocks(&config), [8, 2]);
     }
 

@@ -1,12 +1,13 @@
 //! A ring of SMs, whose position survives launches.
 
 use super::{BlockDispatcher, Vacancy};
+use crate::fabric::keys::CrossbarConfig;
 use crate::{Cycle, Plugin};
 
 pub(super) const PLUGIN: Plugin<dyn BlockDispatcher> = Plugin::<dyn BlockDispatcher>::new(
     "round-robin",
     "The next SM with room after the last one served. The ring visits every crossbar port before any twice.",
-    |config| Box::new(RoundRobin { per_port: config.crossbar.sms_per_port, last: None }),
+    |config| Box::new(RoundRobin { per_port: CrossbarConfig::of(config).sms_per_port, last: None }),
 );
 
 struct RoundRobin {

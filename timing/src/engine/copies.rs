@@ -5,6 +5,10 @@ use warpreel_formats::trace::{Transfer, TransferKind};
 
 use super::machine::Machine;
 use super::mail::lock;
+use crate::clock::ClockConfig;
+use crate::fabric::keys::CopyConfig;
+use crate::memory::dram::keys::DramConfig;
+use crate::memory::l2::keys::L2Config;
 use crate::{Cycle, SECTOR_BYTES, SEGMENT_BYTES};
 
 /// Of a long copy only the end, this many times the L2's size, is put in the L2. The rest would be evicted.
@@ -23,10 +27,10 @@ pub(super) fn bytes(transfer: &Transfer) -> u64 {
 impl CopyEngines {
     /// The cycles in which a transfer that is ready `now` starts and has ended.
     pub(super) fn schedule(&mut self, now: Cycle, transfer: &Transfer, config: &Config) -> (Cycle, Cycle) {
-        let (copy, dram) = (&config.copy, &config.dram);
+        let (copy, dram) = (CopyConfig::of(config), DramConfig::of(config));
         let link = u128::from(copy.bandwidth);
-        let peak =
-            u128::from(dram.channels * dram.bus_width * dram.data_rate) * u128::from(config.clock.dram);
+        let peak = u128::from(dram.channels * dram.bus_width * dram.data_rate)
+            * u128::from(ClockConfig::of(config).dram);
         let (engine, latency, rate) = match transfer.kind {
             TransferKind::ToDevice | TransferKind::ToSymbol => (0, copy.latency, link),
             TransferKind::ToHost | TransferKind::FromSymbol => (1, copy.latency, link),
@@ -36,7 +40,7 @@ impl CopyEngines {
         let moving = if link == 0 {
             0
         } else {
-            (u128::from(bytes(transfer)) * u128::from(config.clock.core)).div_ceil(rate)
+            (u128::from(bytes(transfer)) * u128::from(ClockConfig::of(config).core)).div_ceil(rate)
         };
         let start = self.free[engine].max(now);
         self.free[engine] =
@@ -48,11 +52,13 @@ impl CopyEngines {
 /// Leaves the data of a copy to or from the host in the L2, in order of address.
 pub(super) fn fill_l2(transfer: &Transfer, config: &Config, machine: &Machine) {
     let crosses_link = matches!(transfer.kind, TransferKind::ToDevice | TransferKind::ToHost);
-    if !(crosses_link && config.copy.fills_l2 && config.l2.enabled) || transfer.row_bytes == 0 {
+    if !(crosses_link && CopyConfig::of(config).fills_l2 && L2Config::of(config).enabled)
+        || transfer.row_bytes == 0
+    {
         return;
     }
     let slices = machine.partitions.len() * machine.slices_per_channel;
-    let kept = CAPACITIES_KEPT * slices as u64 * u64::from(config.l2.slice.size);
+    let kept = CAPACITIES_KEPT * slices as u64 * u64::from(L2Config::of(config).slice.size);
     let (row_bytes, rows) =
         (transfer.row_bytes.min(kept), kept.div_ceil(transfer.row_bytes.max(SECTOR_BYTES)));
     let requests = lock(&machine.requests);

@@ -13,7 +13,10 @@ use super::machine::{Machine, window};
 use super::mail::lock;
 use super::plan::Job;
 use crate::mechanism::PartitionMechanism;
+use crate::memory::dram::keys::DramConfig;
 use crate::message::LaunchSlot;
+use crate::registry::MechanismsConfig;
+use crate::sm::keys::SmConfig;
 use crate::sm::{RetiredBlock, Sm};
 use crate::statistics::activity::Sampler;
 use crate::statistics::layout::{Instructions, LaunchCounters, Layout, Scope};
@@ -65,7 +68,8 @@ pub(super) struct Ledger {
 impl Ledger {
     pub(super) fn new(config: &Config, registry: &Registry, options: &Options) -> Result<Self, ConfigError> {
         let describe = |name: &String| registry.describe(<dyn PartitionMechanism>::NAME, name).copied();
-        let mechanisms = config.mechanisms.iter().map(describe).collect::<Result<Vec<_>, _>>()?;
+        let mechanisms =
+            MechanismsConfig::of(config).mechanisms.iter().map(describe).collect::<Result<Vec<_>, _>>()?;
         let units = |scope, count: u32| {
             let in_partition = |name| registry.find::<dyn PartitionMechanism>(name).is_some();
             let own = mechanisms
@@ -81,8 +85,8 @@ impl Ledger {
         Ok(Self {
             total: layout.empty(),
             layout,
-            sms: units(Scope::Sm, config.sm.count)?,
-            channels: units(Scope::Channel, config.dram.channels)?,
+            sms: units(Scope::Sm, SmConfig::of(config).count)?,
+            channels: units(Scope::Channel, DramConfig::of(config).channels)?,
             launches: Launches::default(),
             streams: BTreeMap::new(),
             sampler: Sampler::new(WINDOWS_PER_SAMPLE * window(config)),

@@ -18,19 +18,24 @@ use warpreel_formats::config::{Config, ConfigError};
 use super::mail::{Link, lock};
 use super::memory_side::{self, Replies, Requests, run_partition};
 use super::sm_process::{Report, SmProcess};
+use crate::clock::ClockConfig;
 use crate::fabric::Timed;
+use crate::fabric::keys::CrossbarConfig;
 use crate::host::with_bit_instructions;
+use crate::memory::dram::keys::DramConfig;
+use crate::memory::l2::keys::L2Config;
 use crate::memory::{Partition, Waiter};
 use crate::message::Reply;
+use crate::sm::keys::SmConfig;
 use crate::{Cycle, NEVER, Options, Registry, Request};
 
 /// The length of a window. It follows from the config alone, so threads cannot change a result.
 pub(super) fn window(config: &Config) -> Cycle {
-    let crossbar = &config.crossbar;
+    let crossbar = CrossbarConfig::of(config);
     // Credit is up to two windows old. A buffer must take what a link carries in that time.
     let least_buffer = u64::from(crossbar.output_buffer.min(crossbar.input_buffer + crossbar.send_buffer));
-    let filling = least_buffer * config.clock.core / config.clock.crossbar;
-    Cycle::from(crossbar.credit_delay.min(config.l2.latency / 4)).min(filling / 2).max(1)
+    let filling = least_buffer * ClockConfig::of(config).core / ClockConfig::of(config).crossbar;
+    Cycle::from(crossbar.credit_delay.min(L2Config::of(config).latency / 4)).min(filling / 2).max(1)
 }
 
 /// One advance of every process.
@@ -109,13 +114,15 @@ impl Machine {
             std::iter::repeat_with(Link::default).take(count).collect()
         }
         let (window, sms, slices) =
-            (window(config), config.sm.count as usize, memory_side::slice_side(config).members);
+            (window(config), SmConfig::of(config).count as usize, memory_side::slice_side(config).members);
         let sm = |id| SmProcess::new(id as u16, config, registry, options.profile, window).map(process);
         let partition = |number| Partition::new(number, config, registry, window).map(process);
         Ok(Self {
             sms: (0..sms).map(sm).collect::<Result<_, _>>()?,
             requests: process(Requests::new(config, registry, window)?),
-            partitions: (0..config.dram.channels as usize).map(partition).collect::<Result<_, _>>()?,
+            partitions: (0..DramConfig::of(config).channels as usize)
+                .map(partition)
+                .collect::<Result<_, _>>()?,
             replies: process(Replies::new(config, window)),
             links: Links {
                 from_sms: links(sms),
@@ -124,7 +131,7 @@ impl Machine {
                 to_sms: links(sms),
             },
             reports: process(Vec::new()),
-            slices_per_channel: config.l2.slices_per_channel as usize,
+            slices_per_channel: L2Config::of(config).slices_per_channel as usize,
         })
     }
 

@@ -7,19 +7,29 @@ use super::mail::Link;
 use crate::fabric::counters::{ReplyTraffic, RequestTraffic};
 use crate::fabric::credit::Credit;
 use crate::fabric::crossbar::{Crossbar, Packet, Side};
+use crate::fabric::keys::CrossbarConfig;
 use crate::fabric::{Flits, Timed, packet_bytes};
 use crate::memory::address_map::Decoder;
+use crate::memory::dram::keys::DramConfig;
+use crate::memory::l2::keys::L2Config;
 use crate::memory::{Partition, Waiter};
 use crate::message::{Reply, sector_count};
+use crate::sm::keys::SmConfig;
 use crate::statistics::ByLaunch;
 use crate::{Cycle, NEVER, Registry, Request};
 
 pub(super) fn sm_side(config: &Config) -> Side {
-    Side { members: config.sm.count as usize, per_port: config.crossbar.sms_per_port as usize }
+    Side {
+        members: SmConfig::of(config).count as usize,
+        per_port: CrossbarConfig::of(config).sms_per_port as usize,
+    }
 }
 
 pub(super) fn slice_side(config: &Config) -> Side {
-    Side { members: (config.dram.channels * config.l2.slices_per_channel) as usize, per_port: 1 }
+    Side {
+        members: (DramConfig::of(config).channels * L2Config::of(config).slices_per_channel) as usize,
+        per_port: 1,
+    }
 }
 
 /// The crossbar from SMs to slices. It runs the window before the SMs'.
@@ -37,12 +47,12 @@ pub(super) struct Requests {
 impl Requests {
     pub(super) fn new(config: &Config, registry: &Registry, window: Cycle) -> Result<Self, ConfigError> {
         let (sms, slices) = (sm_side(config), slice_side(config));
-        let room = Credit::new(config.crossbar.output_buffer.into(), window);
+        let room = Credit::new(CrossbarConfig::of(config).output_buffer.into(), window);
         Ok(Self {
             crossbar: Crossbar::new(config, sms, slices, &room),
             decoder: Decoder::new(config, registry)?,
             counts: ByLaunch::default(),
-            flits: Flits::new(config.crossbar.flit_size.into()),
+            flits: Flits::new(CrossbarConfig::of(config).flit_size.into()),
             sms_per_port: sms.per_port,
             merged: Vec::new(),
             delivered: vec![Vec::new(); slices.members].into(),
@@ -91,7 +101,7 @@ pub(super) struct Replies {
 
 impl Replies {
     pub(super) fn new(config: &Config, window: Cycle) -> Self {
-        let (sms, buffers) = (sm_side(config), &config.crossbar);
+        let (sms, buffers) = (sm_side(config), CrossbarConfig::of(config));
         let room = (buffers.output_buffer + buffers.sm_buffer).div_ceil(buffers.sms_per_port);
         Self {
             crossbar: Crossbar::new(config, slice_side(config), sms, &Credit::new(room.into(), window)),

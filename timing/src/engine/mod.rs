@@ -55,8 +55,8 @@ fn prepare(
     registry: &Registry,
     options: &Options,
 ) -> Result<(Schema, Plan), ReplayError> {
-    config.check()?;
     let schema = registry.schema()?;
+    schema.check(config)?;
     let plan = Plan::new(trace, config, &schema, options)?;
     Ok((schema, plan))
 }

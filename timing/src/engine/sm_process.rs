@@ -5,7 +5,9 @@ use warpreel_formats::trace::TraceError;
 
 use super::machine::{Machine, Outcome, Step};
 use super::mail::lock;
+use crate::clock::ClockConfig;
 use crate::fabric::credit::Credit;
+use crate::fabric::keys::CrossbarConfig;
 use crate::fabric::{Flits, Port};
 use crate::sm::{ChildEvent, Sm};
 use crate::{Cycle, NEVER, Registry};
@@ -42,9 +44,9 @@ impl SmProcess {
         profile: bool,
         window: Cycle,
     ) -> Result<Self, ConfigError> {
-        let crossbar = &config.crossbar;
+        let crossbar = CrossbarConfig::of(config);
         let room = (crossbar.send_buffer + crossbar.input_buffer).div_ceil(crossbar.sms_per_port);
-        let flit_cycles = config.clock.core as f64 / config.clock.crossbar as f64;
+        let flit_cycles = ClockConfig::of(config).core as f64 / ClockConfig::of(config).crossbar as f64;
         let flits = Flits::new(crossbar.flit_size.into());
         Ok(Self {
             id,

@@ -4,6 +4,10 @@ use warpreel_formats::config::Config;
 
 use super::machine::Outcome;
 use crate::Cycle;
+use crate::clock::ClockConfig;
+use crate::fabric::keys::CrossbarConfig;
+use crate::memory::dram::keys::DramConfig;
+use crate::memory::l2::keys::L2Config;
 
 /// How long no warp may issue while nothing else is under way. Only a mechanism can hold warps so long.
 const SILENCE: Cycle = 1_000_000;
@@ -25,13 +29,17 @@ pub(super) struct Watchdog {
 
 impl Watchdog {
     pub(super) fn new(config: &Config) -> Self {
-        let (clock, t) = (&config.clock, &config.dram.timing);
+        let (clock, t) = (ClockConfig::of(config), &DramConfig::of(config).timing);
         let slowest = clock.core.div_ceil(clock.crossbar.min(clock.l2).min(clock.dram));
         let command = [t.ccd, t.ccdl, t.rrd, t.rc, t.rcd, t.ras, t.rp, t.cl, t.wl, t.cdlr, t.wr, t.rtpl]
             .iter()
             .sum::<u32>();
-        let access = Cycle::from(command + config.crossbar.latency + config.l2.latency + config.dram.latency)
-            * slowest;
+        let access = Cycle::from(
+            command
+                + CrossbarConfig::of(config).latency
+                + L2Config::of(config).latency
+                + DramConfig::of(config).latency,
+        ) * slowest;
         Self { patience: SILENCE + ACCESSES * access, last_issue: 0, last_progress: 0, last_activity: 0 }
     }
 

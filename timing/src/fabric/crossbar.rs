@@ -10,6 +10,8 @@ use warpreel_formats::config::Config;
 use super::credit::Credit;
 use super::wheel::Wheel;
 use crate::clock::Clock;
+use crate::clock::ClockConfig;
+use crate::fabric::keys::CrossbarConfig;
 use crate::{Cycle, NEVER};
 
 type Tick = u64;
@@ -99,13 +101,13 @@ pub(crate) struct Crossbar<T> {
 
 impl<T> Crossbar<T> {
     pub(crate) fn new(config: &Config, from: Side, to: Side, room: &Credit) -> Self {
-        let lanes_per_input = (config.crossbar.input_queues as usize).min(to.ports());
+        let lanes_per_input = (CrossbarConfig::of(config).input_queues as usize).min(to.ports());
         let lanes = from.ports() * lanes_per_input;
         let words = lanes.div_ceil(64);
         Self {
-            clock: Clock::new(config.clock.crossbar, config.clock.core),
-            step: (2 / config.crossbar.speedup).into(),
-            egress: u64::from(config.crossbar.latency) - TO_OUTPUT_LINK,
+            clock: Clock::new(ClockConfig::of(config).crossbar, ClockConfig::of(config).core),
+            step: (2 / CrossbarConfig::of(config).speedup).into(),
+            egress: u64::from(CrossbarConfig::of(config).latency) - TO_OUTPUT_LINK,
             input_of: from.port_of_each(),
             output_of: to.port_of_each(),
             lanes_per_input,

@@ -3,6 +3,7 @@
 pub(crate) mod counters;
 pub(crate) mod credit;
 pub(crate) mod crossbar;
+pub(crate) mod keys;
 mod port;
 mod wheel;
 

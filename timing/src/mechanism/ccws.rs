@@ -10,7 +10,7 @@ use std::collections::VecDeque;
 use warpreel_formats::config::{Config, Key, Kind};
 use warpreel_formats::trace::OpClass;
 use warpreel_timing::mechanism::{
-    Hold, Issue, L1Operation, L1Request, Lookup, ResidentBlock, SmControl, SmMechanism,
+    Hold, Issue, L1Config, L1Operation, L1Request, Lookup, ResidentBlock, SmControl, SmMechanism,
 };
 use warpreel_timing::{Cycle, MAX_WARPS, NEVER, Plugin, Tally, WarpSet, WarpSlot, counters};
 
@@ -63,7 +63,7 @@ fn build(config: &Config) -> Box<dyn SmMechanism> {
     Box::new(Ccws {
         sets,
         ways: config.number(&VICTIM_WAYS) as usize,
-        line_bytes: config.l1.cache.line_size.into(),
+        line_bytes: L1Config::of(config).cache.line_size.into(),
         base_score: config.number(&BASE_SCORE),
         throttle: config.number(&THROTTLE),
         victims: vec![VecDeque::new(); MAX_WARPS * sets],

@@ -22,3 +22,6 @@ pub(crate) fn register(registry: &mut Registry) {
         registry.add(plugin);
     }
 }
+
+pub use crate::memory::l2::keys::L2Config;
+pub use crate::sm::keys::{L1Config, SmConfig};

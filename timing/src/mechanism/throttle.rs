@@ -5,7 +5,7 @@
 //! block that is one too many is paused: its warps issue only when no other can.
 
 use warpreel_formats::config::{Config, Key, Kind};
-use warpreel_timing::mechanism::{ResidentBlock, SlotUse, SmControl, SmMechanism};
+use warpreel_timing::mechanism::{ResidentBlock, SlotUse, SmConfig, SmControl, SmMechanism};
 use warpreel_timing::{Plugin, Tally, WarpSet, counters};
 
 const PERIOD: Key = Key {
@@ -53,7 +53,7 @@ pub const PLUGIN: Plugin<dyn SmMechanism> = Plugin::<dyn SmMechanism>::new(
 .counters(Counts::DECLARED);
 
 fn build(config: &Config) -> Box<dyn SmMechanism> {
-    let slots = |key| config.number(key) * u64::from(config.sm.schedulers);
+    let slots = |key| config.number(key) * u64::from(SmConfig::of(config).schedulers);
     Box::new(Throttle {
         period: config.number(&PERIOD),
         idle: slots(&IDLE),

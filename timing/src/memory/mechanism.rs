@@ -4,6 +4,7 @@ use warpreel_formats::config::Config;
 
 use crate::cache::Line;
 use crate::message::LaunchSlot;
+use crate::registry::MechanismsConfig;
 use crate::sm::Failure;
 use crate::{Cycle, Family, NEVER, Registry, Request, RequestKind, Requester, SECTOR_BYTES, Tally};
 
@@ -123,8 +124,10 @@ pub(crate) struct Mechanisms {
 
 impl Mechanisms {
     pub(crate) fn new(channel: usize, config: &Config, registry: &Registry) -> Self {
-        let builds =
-            config.mechanisms.iter().filter_map(|name| registry.find::<dyn PartitionMechanism>(name));
+        let builds = MechanismsConfig::of(config)
+            .mechanisms
+            .iter()
+            .filter_map(|name| registry.find::<dyn PartitionMechanism>(name));
         let active = builds.map(|build| (build(config), NEVER)).collect();
         Self { channel, active, events: Vec::new(), prefetches: Vec::new(), launch: 0 }
     }

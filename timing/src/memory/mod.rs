@@ -12,6 +12,7 @@ use l2::{L2Counters, Slice};
 use mechanism::Mechanisms;
 use warpreel_formats::config::{Config, ConfigError};
 
+use crate::memory::l2::keys::L2Config;
 use crate::message::{LaunchSlot, Reply};
 use crate::statistics::ByLaunch;
 use crate::{Cycle, Registry, Request, RequestKind, Tally};
@@ -68,8 +69,8 @@ impl Partition {
         registry: &Registry,
         window: Cycle,
     ) -> Result<Self, ConfigError> {
-        let slices =
-            (0..config.l2.slices_per_channel as u8).map(|slice| Slice::new(slice, config, registry, window));
+        let slices = (0..L2Config::of(config).slices_per_channel as u8)
+            .map(|slice| Slice::new(slice, config, registry, window));
         Ok(Self {
             number,
             slices: slices.collect::<Result<_, _>>()?,

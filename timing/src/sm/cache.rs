@@ -3,9 +3,10 @@
 use std::collections::VecDeque;
 
 use smallvec::SmallVec;
-use warpreel_formats::config::{Allocate, CacheConfig, Config, ConfigError};
+use warpreel_formats::config::{Config, ConfigError};
 
 use super::statistics::Failure;
+use crate::cache::keys::{Allocate, CacheConfig};
 use crate::cache::{Evicted, Line, Place, Tags};
 use crate::fabric::Port;
 use crate::host::prefetch;

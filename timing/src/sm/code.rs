@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use smallvec::SmallVec;
-use warpreel_formats::config::{ArithmeticCycles, Config, OpCycles, SmConfig};
+use warpreel_formats::config::Config;
 use warpreel_formats::trace::{
     Arithmetic, Instruction, Kernel, MemoryOp, NumberKind, OpClass, Register, RegisterRole, Space,
 };
@@ -12,6 +12,7 @@ use super::operands::{BankSet, Reads};
 use super::scoreboard::{PackedRegisters, RegisterIndex, RegisterLists};
 use super::statistics::Work;
 use super::units::UnitClass;
+use crate::sm::keys::{ArithmeticCycles, OpCycles, SmConfig};
 
 /// Multiply-adds in the matrix instruction that the config gives times for.
 const REFERENCE_MATRIX: u64 = 16 * 16 * 16;
@@ -77,7 +78,7 @@ pub(crate) struct KernelCode {
 
 impl KernelCode {
     pub fn new(kernel: &Arc<Kernel>, config: &Config) -> Self {
-        let mut decoder = Decoder { sm: &config.sm, indices: Default::default() };
+        let mut decoder = Decoder { sm: SmConfig::of(config), indices: Default::default() };
         let layout = Layout::of(kernel);
         let (ops, details) =
             kernel.instructions.iter().map(|instruction| decoder.decode(instruction, &layout)).unzip();

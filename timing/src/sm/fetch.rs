@@ -7,6 +7,7 @@ use super::state::State;
 use super::{WarpSet, WarpSlot};
 use crate::fabric::Port;
 use crate::message::Reply;
+use crate::sm::keys::InstructionCacheConfig;
 use crate::{Cycle, Registry, RequestKind, counters};
 
 /// Instructions in a warp's buffer.
@@ -54,7 +55,12 @@ impl Fetch {
             last_hit: NO_LINE,
             code_base: super::apart_from_data(config) + CODE_BASE,
             counts: Counts::default(),
-            cache: Cache::new(RequestKind::Instruction, &config.instruction_cache.cache, config, registry)?,
+            cache: Cache::new(
+                RequestKind::Instruction,
+                &InstructionCacheConfig::of(config).cache,
+                config,
+                registry,
+            )?,
         })
     }
 

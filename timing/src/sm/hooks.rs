@@ -9,6 +9,8 @@ use super::lsu::DelayLine;
 use super::state::{MAX_CAUSES, State};
 use super::{Failure, MAX_WARPS, SlotUse, WarpSet, WarpSlot};
 use crate::mechanism::{Intake, L1Request, Lookup, Route, SmControl, SmMechanism};
+use crate::registry::MechanismsConfig;
+use crate::sm::keys::L1Config;
 use crate::{Counter, Cycle, Description, Family, NEVER, Registry, Tally};
 
 /// The hooks of [`SmMechanism`].
@@ -75,9 +77,9 @@ pub(crate) struct Mechanisms {
 
 impl Mechanisms {
     pub fn new(config: &Config, registry: &Registry) -> Result<Self, ConfigError> {
-        let line_bytes = config.l1.enabled.then_some(config.l1.cache.line_size.into());
+        let line_bytes = L1Config::of(config).enabled.then_some(L1Config::of(config).cache.line_size.into());
         let mut all = Self { line_bytes, ..Self::default() };
-        for name in &config.mechanisms {
+        for name in &MechanismsConfig::of(config).mechanisms {
             let description = *registry.describe(<dyn SmMechanism>::NAME, name)?;
             let Some(build) = registry.find::<dyn SmMechanism>(name) else { continue };
             let held = |name, cause| Held { name, cause, warps: WarpSet::EMPTY, loads: WarpSet::EMPTY };

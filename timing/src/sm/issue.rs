@@ -1,6 +1,6 @@
 //! The issue stage: each scheduler starts an instruction, and its warp reads the next from the trace.
 
-use warpreel_formats::config::{Config, ConfigError, SmConfig};
+use warpreel_formats::config::{Config, ConfigError};
 use warpreel_formats::trace::{Detail, LaneMask, Step, TraceError};
 
 use super::code::{Effect, Op};
@@ -15,6 +15,7 @@ use super::units::UnitClass;
 use super::warp::{Prepared, Warp};
 use super::{ResidentBlock, SlotUse, Sm, WarpSet, WarpSlot};
 use crate::mechanism::Issue;
+use crate::sm::keys::SmConfig;
 use crate::{Registry, RequestKind};
 
 pub(super) const MAX_SCHEDULERS: usize = 8;
@@ -53,12 +54,12 @@ pub(super) struct Policy {
 
 impl Policy {
     pub fn all(seats: &[Seat], config: &Config, registry: &Registry) -> Result<Vec<Self>, ConfigError> {
-        let build = registry.get::<dyn WarpScheduler>(&config.sm.scheduler)?;
+        let build = registry.get::<dyn WarpScheduler>(&SmConfig::of(config).scheduler)?;
         let policy = |seat: &Seat| {
             let (chooser, none) = (build(config, seat.slots), WarpSet::EMPTY);
             Self { ticks: chooser.ticks(), chooser, just_issued: false, runnable: none, reading_load: none }
         };
-        Ok(seats.iter().take(config.sm.schedulers as usize).map(policy).collect())
+        Ok(seats.iter().take(SmConfig::of(config).schedulers as usize).map(policy).collect())
     }
 
     /// Lets time pass for a policy that ticks.

@@ -11,6 +11,7 @@ mod effects;
 mod fetch;
 pub(crate) mod hooks;
 mod issue;
+pub(crate) mod keys;
 mod lsu;
 mod operands;
 mod profile;
@@ -47,6 +48,9 @@ use self::statistics::{SmCounts, Work};
 use self::units::Units;
 use self::warp::Warps;
 pub use self::warp_set::{MAX_WARPS, WarpSet, WarpSlot};
+use crate::dispatch::keys::LaunchConfig;
+use crate::memory::dram::keys::DramConfig;
+use crate::sm::keys::{L1Config, SmConfig};
 use crate::{Cycle, NEVER, Registry, Tally};
 
 /// Adds the warp schedulers and the mechanisms for SMs.
@@ -57,7 +61,7 @@ pub(crate) fn register(registry: &mut Registry) {
 
 /// An offset that takes code and local memory beyond all data, and keeps their channel, bank and set.
 fn apart_from_data(config: &Config) -> u64 {
-    u64::from(config.dram.channels) << 48
+    u64::from(DramConfig::of(config).channels) << 48
 }
 
 /// Something that a warp asked of the device runtime.
@@ -137,7 +141,7 @@ pub(crate) struct Sm {
 
 impl Sm {
     pub fn new(id: u16, config: &Config, registry: &Registry, profile: bool) -> Result<Self, ConfigError> {
-        let seats = Seat::all(&config.sm);
+        let seats = Seat::all(SmConfig::of(config));
         let policies = Policy::all(&seats, config, registry)?;
         let mechanisms = Mechanisms::new(config, registry)?;
         let causes = || SlotUse::DECLARED.iter().chain(&mechanisms.causes);
@@ -155,21 +159,21 @@ impl Sm {
         let extras = profile || state.mechanisms.any() || state.warps.tracks_loads;
         let rules = Rules {
             is_plain: !extras
-                && config.sm.issue_per_warp == 1
-                && config.sm.fetch_width == 1
-                && config.sm.schedulers == 2,
-            is_gto: config.sm.scheduler == "gto",
-            dual_issue: config.sm.issue_per_warp > 1,
-            dual_issue_same_unit: config.sm.dual_issue_same_unit,
-            fence_waits_for_stores: config.sm.fence_waits_for_stores,
-            flushes_l1: config.l1.flush && config.l1.enabled,
-            fetch_width: config.sm.fetch_width,
-            warp_slots: (config.sm.max_threads / 32).into(),
-            launch_call: config.launch.call_latency.into(),
-            launch_call_per_child: config.launch.call_latency_per_child.into(),
+                && SmConfig::of(config).issue_per_warp == 1
+                && SmConfig::of(config).fetch_width == 1
+                && SmConfig::of(config).schedulers == 2,
+            is_gto: SmConfig::of(config).scheduler == "gto",
+            dual_issue: SmConfig::of(config).issue_per_warp > 1,
+            dual_issue_same_unit: SmConfig::of(config).dual_issue_same_unit,
+            fence_waits_for_stores: SmConfig::of(config).fence_waits_for_stores,
+            flushes_l1: L1Config::of(config).flush && L1Config::of(config).enabled,
+            fetch_width: SmConfig::of(config).fetch_width,
+            warp_slots: (SmConfig::of(config).max_threads / 32).into(),
+            launch_call: LaunchConfig::of(config).call_latency.into(),
+            launch_call_per_child: LaunchConfig::of(config).call_latency_per_child.into(),
         };
         let mut lsu = LoadStoreUnit::new(config, registry)?;
-        (lsu.planner.local.sm, lsu.planner.local.sms) = (id.into(), config.sm.count.into());
+        (lsu.planner.local.sm, lsu.planner.local.sms) = (id.into(), SmConfig::of(config).count.into());
         Ok(Self {
             front_wake: NEVER,
             back_wake: NEVER,
@@ -185,8 +189,8 @@ impl Sm {
             policies,
             state,
             fetch: Fetch::new(config, registry)?,
-            operands: OperandStage::new(&config.sm),
-            units: Units::new(&config.sm),
+            operands: OperandStage::new(SmConfig::of(config)),
+            units: Units::new(SmConfig::of(config)),
             lsu,
             counts: SmCounts::default(),
             work: [0; Work::COUNT],

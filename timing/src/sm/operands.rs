@@ -1,10 +1,9 @@
 //! The path from issue to a unit: issue latch, operand collector, register banks and ready latch.
 
-use warpreel_formats::config::{SmConfig, UnitConfig};
-
 use super::WarpSlot;
 use super::code::KernelCode;
 use super::units::{ClassSet, UnitClass};
+use crate::sm::keys::{SmConfig, UnitConfig};
 
 /// A set of register banks. The pattern repeats through the word, so that one rotation moves it
 /// from a register's number to that number plus the warp slot.

@@ -3,10 +3,9 @@
 
 use std::collections::VecDeque;
 
-use warpreel_formats::config::{SmConfig, UnitConfig};
-
 use super::code::KernelCode;
 use super::operands::{BankSet, InFlight, Path};
+use crate::sm::keys::{SmConfig, UnitConfig};
 use crate::{Cycle, NEVER};
 
 /// Slots in the timing wheel. It is small so that it stays in the host's cache; the few slow

@@ -7,9 +7,14 @@ use warpreel_formats::config::{Config, ConfigError};
 use warpreel_formats::results::{Definition, Statistic, Statistics, Totals};
 
 use super::{Counter, Ratio, Tally};
+use crate::clock::ClockConfig;
 use crate::fabric::counters::{self as crossbar, PORT_CYCLES, ReplyTraffic, RequestTraffic};
+use crate::fabric::keys::CrossbarConfig;
+use crate::memory::dram::keys::DramConfig;
 use crate::memory::dram::{self, CHANNEL_CYCLES, DramCounters};
+use crate::memory::l2::keys::L2Config;
 use crate::memory::l2::{self, L2Counters};
+use crate::sm::keys::SmConfig;
 use crate::{Cycle, Description, sm};
 
 crate::counters! {
@@ -183,7 +188,9 @@ fn resolve(
     Ok(resolved)
 }
 
-fn per_cycle(scope: Scope, Config { clock, dram, sm, crossbar, l2, .. }: &Config) -> [f64; 3] {
+fn per_cycle(scope: Scope, config: &Config) -> [f64; 3] {
+    let (clock, dram, sm) = (ClockConfig::of(config), DramConfig::of(config), SmConfig::of(config));
+    let (crossbar, l2) = (CrossbarConfig::of(config), L2Config::of(config));
     let channels = if scope == Scope::Channel { 1 } else { dram.channels };
     let ports = sm.count.div_ceil(crossbar.sms_per_port).min(dram.channels * l2.slices_per_channel);
     [(1, clock.core), (channels, clock.dram), (ports, clock.crossbar)]

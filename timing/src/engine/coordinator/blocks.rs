@@ -6,6 +6,7 @@ use super::children::Parked;
 use super::launches::Priority;
 use super::{Coordinator, Event};
 use crate::dispatch::Vacancy;
+use crate::dispatch::keys::LaunchConfig;
 use crate::engine::mail::lock;
 use crate::engine::sm_process::SmProcess;
 use crate::message::LaunchSlot;
@@ -120,7 +121,7 @@ impl Coordinator<'_> {
         // Parents do not count, since they may be waiting for the launch that they would keep out.
         let is_admitted = |_: &&Priority| {
             placed().filter(|running| !running.offspring.any()).count()
-                < self.inputs.config.launch.max_concurrent as usize
+                < LaunchConfig::of(self.inputs.config).max_concurrent as usize
         };
         unfinished.into_iter().chain(self.ready.first().filter(is_admitted).copied()).min()
     }

@@ -6,11 +6,13 @@ use warpreel_formats::trace::{LaunchReader, Transfer};
 
 use super::children::Offspring;
 use super::{Coordinator, Event};
+use crate::dispatch::keys::LaunchConfig;
 use crate::engine::copies;
 use crate::engine::ledger::Account;
 use crate::engine::mail::lock;
 use crate::engine::plan::Job;
 use crate::engine::streams::{Queue, Work};
+use crate::memory::l2::keys::L2Config;
 use crate::message::LaunchSlot;
 use crate::{Cycle, ReplayError};
 
@@ -88,7 +90,7 @@ impl Coordinator<'_> {
         if self.running.is_empty() {
             self.charge_idle_sms(now);
         }
-        let (launch, rules) = (&job.traced.launch, &self.inputs.config.launch);
+        let (launch, rules) = (&job.traced.launch, LaunchConfig::of(self.inputs.config));
         let (depth, latency) = match queue {
             Queue::Host(_) => (0, rules.latency),
             Queue::Device { parent, .. } | Queue::Tail { parent } => {
@@ -141,7 +143,7 @@ impl Coordinator<'_> {
             let [warp, thread] = running.account.instructions();
             running.job.traced.summary.check_totals(warp, thread)?;
         }
-        if self.inputs.config.l2.flush && self.placed.is_empty() {
+        if L2Config::of(self.inputs.config).flush && self.placed.is_empty() {
             self.machine.partitions.iter().for_each(|partition| lock(partition).flush());
         }
         self.release_unlaunched_children(index);

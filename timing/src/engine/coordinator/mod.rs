@@ -28,6 +28,7 @@ use super::plan::{Children, Plan};
 use super::sm_process::Report;
 use super::streams::{Queue, Streams};
 use super::watchdog::{Watchdog, excerpt};
+use crate::dispatch::keys::LaunchConfig;
 use crate::dispatch::{BlockDispatcher, Vacancy};
 use crate::message::LaunchSlot;
 use crate::sm::{ChildEvent, KernelCode};
@@ -132,7 +133,7 @@ impl<'a> Coordinator<'a> {
             placed: BTreeSet::new(),
             free_slots: BTreeSet::new(),
             code: FxHashMap::default(),
-            dispatcher: registry.get::<dyn BlockDispatcher>(&config.launch.dispatch)?(config),
+            dispatcher: registry.get::<dyn BlockDispatcher>(&LaunchConfig::of(config).dispatch)?(config),
             seats: machine.sms.iter().map(|_| Seat::default()).collect(),
             idle: machine.sms.len(),
             touched: Vec::new(),

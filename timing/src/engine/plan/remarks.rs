@@ -5,6 +5,7 @@ use warpreel_formats::results::Status;
 use warpreel_formats::trace::{CachePreference, Outcome, TracedLaunch};
 
 use super::Job;
+use crate::sm::keys::{L1Config, SharedConfig};
 
 pub(super) fn remarks_on(job: &Job, config: &Config) -> [Option<(Status, &'static str)>; 4] {
     let TracedLaunch { launch, summary, .. } = &job.traced;
@@ -18,7 +19,7 @@ pub(super) fn remarks_on(job: &Job, config: &Config) -> [Option<(Status, &'stati
     };
     let order = "the path taken can depend on the order of atomics or on spinning. The trace fixes one order, and \
                  replay does not enforce waits through memory";
-    let (l1, shared) = (config.l1.cache.size, config.shared.size);
+    let (l1, shared) = (L1Config::of(config).cache.size, SharedConfig::of(config).size);
     let is_unmet = match launch.cache_preference {
         CachePreference::None => false,
         CachePreference::Shared => shared < l1,

@@ -25,7 +25,7 @@ fn design_with(registry: &Registry, settings: &str) -> Config {
     for (key, value) in settings.split_whitespace().map(|setting| setting.split_once('=').unwrap()) {
         schema.set(&mut config, key, value).unwrap();
     }
-    config.check().unwrap();
+    crate::design::schema().check(&config).unwrap();
     config
 }
 

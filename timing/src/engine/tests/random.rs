@@ -7,6 +7,7 @@ use warpreel_formats::results::{Statistic, Statistics, Status};
 use warpreel_formats::trace::{Awaited, MarkId, Parent, Transfer, TransferKind};
 
 use super::*;
+use crate::sm::keys::SmConfig;
 use crate::sm::tests::random::{program, settings as sm_settings};
 
 /// Keys with the values to try.
@@ -161,7 +162,10 @@ fn check_conservation(result: &RunResult, trace: &Trace, config: &Config) -> Res
         (busy + end.saturating_sub(start.max(until)), end.max(until))
     });
     let slots: f64 = total.statistics.issue_slots().map(|(_, slots)| slots).sum();
-    prop_assert_eq!(slots as u64, busy * u64::from(config.sm.count * config.sm.schedulers));
+    prop_assert_eq!(
+        slots as u64,
+        busy * u64::from(SmConfig::of(config).count * SmConfig::of(config).schedulers)
+    );
     Ok(())
 }
 

@@ -4,6 +4,7 @@ use warpreel_formats::config::Config;
 
 use super::{AddressMap, ChannelAddress};
 use crate::Plugin;
+use crate::memory::dram::keys::DramConfig;
 
 pub(super) const PLUGIN: Plugin<dyn AddressMap> = Plugin::<dyn AddressMap>::new(
     "interleaved",
@@ -18,7 +19,10 @@ pub(super) struct Interleaved {
 
 impl Interleaved {
     pub(super) fn new(config: &Config) -> Self {
-        Self { shift: config.dram.interleave.ilog2(), channels: config.dram.channels.into() }
+        Self {
+            shift: DramConfig::of(config).interleave.ilog2(),
+            channels: DramConfig::of(config).channels.into(),
+        }
     }
 }
 

@@ -3,9 +3,11 @@
 mod hashed;
 mod interleaved;
 
-use warpreel_formats::config::{BankHash, Config, ConfigError};
+use warpreel_formats::config::{Config, ConfigError};
 
 use crate::hash::Permutation;
+use crate::memory::dram::keys::{BankHash, DramConfig};
+use crate::memory::l2::keys::L2Config;
 use crate::{Family, Registry, SEGMENT_BYTES};
 
 /// An address within one channel.
@@ -78,14 +80,14 @@ pub(crate) struct Decoder {
 
 impl Decoder {
     pub(crate) fn new(config: &Config, registry: &Registry) -> Result<Self, ConfigError> {
-        let dram = &config.dram;
+        let dram = DramConfig::of(config);
         let mask = |letter| {
             dram.address_bits
                 .chars()
                 .filter(|&c| c != '.')
                 .fold(0u64, |mask, c| mask << 1 | u64::from(c == letter))
         };
-        let slices = u64::from(config.l2.slices_per_channel);
+        let slices = u64::from(L2Config::of(config).slices_per_channel);
         let higher_bank_bits = (0..slices.ilog2()).fold(mask('B'), |bits, _| bits & bits.wrapping_sub(1));
         let slice_bits = mask('B') & !higher_bank_bits;
         let choice = if 1 << slice_bits.count_ones() == slices && slice_bits.is_multiple_of(SEGMENT_BYTES) {
@@ -172,8 +174,9 @@ mod tests {
         for map in ["interleaved", "xor", "polynomial"] {
             for (channels, slices) in [(1, 1), (5, 3), (8, 4)] {
                 let mut config = Config::default();
-                (config.dram.channels, config.l2.slices_per_channel) = (channels, slices);
-                config.dram.address_map = map.into();
+                DramConfig::edit(&mut config).channels = channels;
+                L2Config::edit(&mut config).slices_per_channel = slices;
+                DramConfig::edit(&mut config).address_map = map.into();
                 let decoder = Decoder::new(&config, &Registry::builtin()).unwrap();
                 let mut places = vec![Vec::new(); (channels * slices) as usize];
                 for address in (0..u64::from(channels * slices) * 256).map(|line| line * 128) {

@@ -1,6 +1,6 @@
 //! The banks of a channel, and the least times between their commands. Time here is in DRAM cycles.
 
-use warpreel_formats::config::{BankGroupBits, DramConfig};
+use crate::memory::dram::keys::{BankGroupBits, DramConfig};
 
 /// What a bank does next for its request.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -9,6 +9,7 @@ use super::DramRequest;
 use super::banks::{Banks, Command, MAX_BANKS, burst_cycles};
 use super::scheduler::{DramScheduler, IdleBank};
 use crate::memory::Counts;
+use crate::memory::dram::keys::DramConfig;
 use crate::{NEVER, Registry};
 
 /// The request that a bank works on.
@@ -47,7 +48,7 @@ pub(super) struct Controller {
 
 impl Controller {
     pub(super) fn new(config: &Config, registry: &Registry) -> Result<Self, ConfigError> {
-        let dram = &config.dram;
+        let dram = DramConfig::of(config);
         let scheduler = registry.get::<dyn DramScheduler>(&dram.scheduler)?(config);
         let idle = Service { request: DramRequest::default(), next: Command::Read, bytes_left: 0 };
         Ok(Self {

@@ -2,6 +2,7 @@
 
 mod banks;
 mod controller;
+pub(crate) mod keys;
 pub mod scheduler;
 
 use std::collections::VecDeque;
@@ -11,7 +12,9 @@ use warpreel_formats::config::{Config, ConfigError};
 
 use super::Counts;
 use super::l2::Slice;
+use crate::clock::ClockConfig;
 use crate::clock::PhasedClock;
+use crate::memory::dram::keys::DramConfig;
 use crate::message::LaunchSlot;
 use crate::{Cycle, NEVER, Ratio, Registry, Request, RequestKind, Requester};
 
@@ -136,9 +139,9 @@ pub(crate) struct Channel {
 
 impl Channel {
     pub(crate) fn new(config: &Config, registry: &Registry) -> Result<Self, ConfigError> {
-        let dram = &config.dram;
+        let dram = DramConfig::of(config);
         Ok(Self {
-            clock: PhasedClock::new(config.clock.dram, config.clock.core),
+            clock: PhasedClock::new(ClockConfig::of(config).dram, ClockConfig::of(config).core),
             latency: dram.latency.into(),
             read_latency: dram.timing.cl.into(),
             write_latency: dram.timing.wl.into(),

@@ -6,6 +6,7 @@ use warpreel_formats::config::Config;
 
 use crate::clock::Clock;
 use crate::memory::dram::DramRequest;
+use crate::memory::l2::keys::L2Config;
 use crate::{Cycle, NEVER};
 
 pub(super) struct Misses {
@@ -23,7 +24,7 @@ pub(super) struct Misses {
 impl Misses {
     pub(super) fn new(config: &Config, clock: Clock) -> Self {
         let (miss_queue, to_dram_queue) =
-            (config.l2.slice.miss_queue as usize, config.l2.to_dram_queue as usize);
+            (L2Config::of(config).slice.miss_queue as usize, L2Config::of(config).to_dram_queue as usize);
         Self { clock, requests: VecDeque::new(), next_at: NEVER, last_leaves: 0, miss_queue, to_dram_queue }
     }
 

@@ -4,6 +4,7 @@
 mod cache;
 mod counters;
 mod input;
+pub(crate) mod keys;
 mod misses;
 mod mshr;
 
@@ -18,9 +19,12 @@ use super::dram::{Completion, DramRequest};
 use super::mechanism::{L2Event, L2Outcome};
 use super::{Shared, Waiter};
 use crate::clock::Clock;
+use crate::clock::ClockConfig;
 use crate::fabric::credit::Credit;
+use crate::fabric::keys::CrossbarConfig;
 use crate::fabric::{Flits, Timed};
 use crate::host::prefetch;
+use crate::memory::l2::keys::L2Config;
 use crate::message::{LaunchSlot, Reply};
 use crate::sm::Failure;
 use crate::{Cycle, NEVER, Registry, Request, RequestKind};
@@ -104,8 +108,8 @@ impl Slice {
         registry: &Registry,
         window: Cycle,
     ) -> Result<Self, ConfigError> {
-        let (l2, crossbar) = (&config.l2, &config.crossbar);
-        let clock = Clock::new(config.clock.l2, config.clock.core);
+        let (l2, crossbar) = (L2Config::of(config), CrossbarConfig::of(config));
+        let clock = Clock::new(ClockConfig::of(config).l2, ClockConfig::of(config).core);
         let cache = Cache::new(number, config, registry, clock)?;
         let flits = Flits::new(crossbar.flit_size.into());
         let usual_flits = flits.of_reply(&Reply { sectors: cache.grain.first_of(1), ..Reply::default() });

@@ -10,7 +10,9 @@ use warpreel_formats::trace::{
 
 use super::banks::{Repeats, SharedBanks};
 use super::coalescer::{Coalescer, Transaction, segment_bytes, warp_parts};
+use crate::compat::CompatConfig;
 use crate::sm::code::Op;
+use crate::sm::keys::{ConstantCacheConfig, L1Config, SharedConfig, SmConfig, TextureCacheConfig};
 use crate::{RequestKind, Requester, SECTOR_BYTES, WarpSlot};
 
 /// Where local memory starts.
@@ -148,7 +150,7 @@ pub(crate) struct Planner {
 
 impl Planner {
     pub fn new(config: &Config) -> Self {
-        let Config { sm, shared, l1, .. } = config;
+        let (sm, shared, l1) = (SmConfig::of(config), SharedConfig::of(config), L1Config::of(config));
         let shared_repeats = if shared.limited_broadcast { Repeats::OneBroadcast } else { Repeats::Free };
         Self {
             local: LocalLayout::default(),
@@ -157,12 +159,12 @@ impl Planner {
             shared_repeats,
             extra_passes_128: shared.extra_passes_128,
             shared_atomic_repeats: if shared.serial_atomics { Repeats::Serial } else { shared_repeats },
-            constant_line: config.constant_cache.cache.line_size,
-            texture_line: config.texture_cache.cache.line_size,
+            constant_line: ConstantCacheConfig::of(config).cache.line_size,
+            texture_line: TextureCacheConfig::of(config).cache.line_size,
             largest_segment: if sm.sector_coalescing { SECTOR_BYTES as u32 } else { l1.cache.line_size },
             l1_enabled: l1.enabled,
             bypass_global: l1.bypass_global,
-            first_element_only: config.compat.vector_first_element,
+            first_element_only: CompatConfig::of(config).vector_first_element,
             atomics_block: sm.atomics_block,
         }
     }

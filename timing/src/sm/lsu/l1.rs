@@ -1,15 +1,17 @@
 //! The L1 data cache: the queue before it, its one lookup a cycle, and its write policies.
 
-use warpreel_formats::config::{Config, ConfigError, WriteHit, WriteMiss};
+use warpreel_formats::config::{Config, ConfigError};
 use warpreel_formats::trace::Space;
 
 use super::access::{Access, Accesses};
 use super::delay::DelayLine;
+use crate::cache::keys::{WriteHit, WriteMiss};
 use crate::cache::{Evicted, Line, Place};
 use crate::mechanism::{L1Operation, L1Request, Lookup, Route};
 use crate::message::Reply;
 use crate::sm::cache::{Cache, Read, Reader};
 use crate::sm::hooks::Hook;
+use crate::sm::keys::L1Config;
 use crate::sm::profile::Column;
 use crate::sm::state::State;
 use crate::sm::statistics::Failure;
@@ -69,7 +71,7 @@ pub(crate) struct L1 {
 
 impl L1 {
     pub fn new(config: &Config, registry: &Registry) -> Result<Self, ConfigError> {
-        let l1 = &config.l1;
+        let l1 = L1Config::of(config);
         let lines =
             if l1.write_miss == WriteMiss::FetchOnRead { l1.cache.size / l1.cache.line_size } else { 0 };
         Ok(Self {

@@ -26,6 +26,7 @@ use super::state::State;
 use super::statistics::LoadLatency;
 use crate::fabric::Port;
 use crate::message::Reply;
+use crate::sm::keys::{ConstantCacheConfig, SharedConfig, SmConfig};
 use crate::{Cycle, NEVER, Registry, Request, RequestKind, Tally, counters};
 
 /// Marks a token that names an access, and not an MSHR.
@@ -125,15 +126,20 @@ impl LoadStoreUnit {
             writing: None,
             current: None,
             direct: None,
-            shared: DelayLine::new(config.shared.latency),
+            shared: DelayLine::new(SharedConfig::of(config).latency),
             replies: VecDeque::new(),
-            reply_limit: config.sm.reply_buffer as usize,
+            reply_limit: SmConfig::of(config).reply_buffer as usize,
             accesses: Accesses::default(),
             planner: Planner::new(config),
             l1: L1::new(config, registry)?,
             counts: Counts::default(),
             latencies: [0; LoadLatency::COUNT],
-            constants: Cache::new(RequestKind::Constant, &config.constant_cache.cache, config, registry)?,
+            constants: Cache::new(
+                RequestKind::Constant,
+                &ConstantCacheConfig::of(config).cache,
+                config,
+                registry,
+            )?,
             textures: TextureCache::new(config, registry)?,
         })
     }

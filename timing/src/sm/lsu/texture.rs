@@ -3,11 +3,13 @@
 
 use std::collections::VecDeque;
 
-use warpreel_formats::config::{Allocate, Config, ConfigError};
+use warpreel_formats::config::{Config, ConfigError};
 
+use crate::cache::keys::Allocate;
 use crate::cache::{Line, Tags};
 use crate::message::Reply;
 use crate::sm::cache::MissQueue;
+use crate::sm::keys::TextureCacheConfig;
 use crate::{Registry, Request, RequestKind, Requester};
 
 /// Transactions that have left the queue and wait for the write-back port.
@@ -37,7 +39,7 @@ pub(crate) struct TextureCache {
 
 impl TextureCache {
     pub fn new(config: &Config, registry: &Registry) -> Result<Self, ConfigError> {
-        let cache = &config.texture_cache.cache;
+        let cache = &TextureCacheConfig::of(config).cache;
         Ok(Self {
             queue: MissQueue::new(cache.miss_queue),
             results: VecDeque::new(),

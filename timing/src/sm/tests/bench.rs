@@ -9,6 +9,8 @@ use warpreel_formats::trace::{LaunchReader, Trace};
 use super::program::Program;
 use crate::fabric::Port;
 use crate::mechanism::{Issue, SmControl, SmMechanism};
+use crate::registry::MechanismsConfig;
+use crate::sm::keys::SmConfig;
 use crate::sm::{ChildEvent, ChildEventKind, KernelCode, Profile, RetiredBlock, Sm};
 use crate::{Cycle, NEVER, Plugin, Registry, Request, RequestKind, Tally};
 
@@ -36,7 +38,7 @@ pub fn design(registry: &Registry, settings: &str) -> Config {
     for (key, value) in settings.split_whitespace().filter_map(|setting| setting.split_once('=')) {
         schema.set(&mut config, key, value).unwrap();
     }
-    config.check().unwrap();
+    crate::design::schema().check(&config).unwrap();
     config
 }
 
@@ -103,10 +105,10 @@ impl Bench {
 
     pub fn run(&self, trace: &Trace) -> Outcome {
         let mut config = self.config.clone();
-        config.mechanisms.extend(self.observed.then(|| "issue-log".to_owned()));
+        MechanismsConfig::edit(&mut config).mechanisms.extend(self.observed.then(|| "issue-log".to_owned()));
         let traced = trace.launches().next().unwrap().unwrap();
         let (warps, blocks) = (traced.launch.warps_per_block() as u32, traced.launch.grid.count());
-        let limit = (config.sm.max_threads / 32 / warps).min(config.sm.max_blocks);
+        let limit = (SmConfig::of(&config).max_threads / 32 / warps).min(SmConfig::of(&config).max_blocks);
         let mut sm = Sm::new(0, &config, &self.registry, self.observed).unwrap();
         sm.assign(&Arc::new(KernelCode::new(trace.kernel(traced.launch.kernel), &config)), warps, limit);
 

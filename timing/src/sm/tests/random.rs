@@ -9,6 +9,7 @@ use warpreel_formats::trace::{Arithmetic, CacheOperator, Detail, NumberKind, OpC
 use super::bench::{Bench, design};
 use super::program::*;
 use crate::Registry;
+use crate::sm::keys::SmConfig;
 
 /// Keys with the values to try. The first is the default.
 const CHOICES: &[(&str, &[&str])] = &[
@@ -147,7 +148,7 @@ proptest! {
         }
 
         let slots = plain.tally.iter().filter(|(counter, _)| counter.name.starts_with(ISSUE_SLOTS)).map(|(_, count)| count);
-        let schedulers = design(&Registry::builtin(), &settings).sm.schedulers;
+        let schedulers = SmConfig::of(&design(&Registry::builtin(), &settings)).schedulers;
         prop_assert_eq!(slots.sum::<u64>(), (plain.end + 1) * u64::from(schedulers));
 
         let (profile, summary) = (observed.profile.unwrap(), trace.launches().next().unwrap().unwrap().summary);

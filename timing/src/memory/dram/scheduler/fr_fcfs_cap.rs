@@ -5,6 +5,7 @@ use warpreel_formats::config::{Key, Kind};
 use super::fr_fcfs::FrFcfs;
 use super::{DramScheduler, IdleBank};
 use crate::Plugin;
+use crate::memory::dram::keys::DramConfig;
 
 const CAP: Key = Key {
     name: "fr_fcfs_cap.overtakes",
@@ -16,7 +17,12 @@ const CAP: Key = Key {
 pub(super) const PLUGIN: Plugin<dyn DramScheduler> = Plugin::<dyn DramScheduler>::new(
     "fr-fcfs-cap",
     "As `fr-fcfs`, but the oldest request is overtaken only a few times.",
-    |config| Box::new(Capped { cap: config.number(&CAP), overtakes: vec![0; config.dram.banks as usize] }),
+    |config| {
+        Box::new(Capped {
+            cap: config.number(&CAP),
+            overtakes: vec![0; DramConfig::of(config).banks as usize],
+        })
+    },
 )
 .keys(&[CAP]);
 

@@ -2,14 +2,17 @@
 
 mod writes;
 
-use warpreel_formats::config::{Allocate, Config, ConfigError, WriteHit, WriteMiss};
+use warpreel_formats::config::{Config, ConfigError};
 
 use super::input::Grain;
 use super::misses::Misses;
 use super::mshr::{Mshr, Mshrs};
+use crate::cache::keys::{Allocate, WriteHit, WriteMiss};
 use crate::cache::{Evicted, Line, Place, Tags};
 use crate::clock::Clock;
+use crate::compat::CompatConfig;
 use crate::memory::dram::{Completion, DramRequest};
+use crate::memory::l2::keys::L2Config;
 use crate::memory::mechanism::{L2Event, L2Outcome};
 use crate::memory::{Shared, Waiter};
 use crate::message::{LaunchSlot, sector_count};
@@ -95,7 +98,7 @@ impl Cache {
         registry: &Registry,
         clock: Clock,
     ) -> Result<Self, ConfigError> {
-        let (l2, slice) = (&config.l2, &config.l2.slice);
+        let (l2, slice) = (L2Config::of(config), &L2Config::of(config).slice);
         let part_bytes = if l2.sectored { SECTOR_BYTES as u32 } else { slice.line_size };
         Ok(Self {
             number,
@@ -114,8 +117,8 @@ impl Cache {
             write_hit: l2.write_hit,
             write_miss: l2.write_miss,
             perfect: slice.perfect,
-            shift_upper_stores: config.compat.upper_half_store_shift && l2.sectored,
-            refetch_constants: config.compat.constant_line_refetch && l2.sectored,
+            shift_upper_stores: CompatConfig::of(config).upper_half_store_shift && l2.sectored,
+            refetch_constants: CompatConfig::of(config).constant_line_refetch && l2.sectored,
         })
     }
 

@@ -1,11 +1,11 @@
 //! What a write does under each policy for hits and for misses.
 
-use warpreel_formats::config::{WriteHit, WriteMiss};
 use warpreel_formats::trace::Space;
 
 use super::{Access, Cache, Served, Target};
 use crate::RequestKind;
 use crate::cache::Place;
+use crate::cache::keys::{WriteHit, WriteMiss};
 use crate::memory::mechanism::L2Outcome;
 use crate::memory::{Shared, Waiter};
 use crate::sm::Failure;

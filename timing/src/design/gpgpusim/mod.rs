@@ -13,7 +13,7 @@ mod unmapped;
 use std::path::Path;
 
 use self::options::{Given, Options};
-use super::{ConfigError, Kind, Loaded, Schema, Source};
+use warpreel_formats::config::{Config, ConfigError, Kind, Loaded, Schema, Source};
 
 /// Whether the first thing in the text is an option. No TOML config starts with a dash.
 pub(super) fn recognises(source: &Source) -> bool {
@@ -31,12 +31,11 @@ pub(super) fn read(schema: &Schema, source: &Source, folder: &Path) -> Result<Lo
     network::map(&mut import, folder)?;
     unmapped::report(&mut import);
 
-    let compat = &mut import.loaded.config.compat;
-    compat.ignore_dynamic_shared = true;
-    compat.preference_shrinks_shared = true;
-    compat.vector_first_element = true;
-    compat.upper_half_store_shift = true;
-    compat.constant_line_refetch = true;
+    for setting in schema.settings(&Config::default()) {
+        if setting.name.starts_with("compat.") {
+            schema.set(&mut import.loaded.config, &setting.name, "true")?;
+        }
+    }
     Ok(import.loaded)
 }
 

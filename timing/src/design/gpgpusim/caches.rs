@@ -2,7 +2,8 @@
 
 use super::Import;
 use super::options::Given;
-use crate::config::ConfigError;
+use crate::memory::l2::keys::L2Config;
+use warpreel_formats::config::ConfigError;
 
 const SYNTAX: &str = "expected `none` or `kind:sets:line:ways,replacement:write:allocate:write-miss:index,mshr:entries:merge,miss-queue`";
 const MAX_LINE_BYTES: u64 = 128;
@@ -84,9 +85,9 @@ pub(super) fn map(import: &mut Import) -> Result<(), ConfigError> {
         ("-l2_ideal", "0", "l2.slice.perfect"),
     ])?;
     let textures_only = import.take("-gpgpu_cache:dl2_texture_only", "1");
-    if textures_only.number()? != 0 && import.loaded.config.l2.enabled {
+    if textures_only.number()? != 0 && L2Config::of(&import.loaded.config).enabled {
         import.not_modelled(&textures_only, "the L2 is off, for textures too");
-        import.loaded.config.l2.enabled = false;
+        L2Config::edit(&mut import.loaded.config).enabled = false;
     }
     Ok(())
 }

@@ -1,8 +1,6 @@
-//! Keys of the caches.
+//! The keys that every cache has.
 
-use super::KIB;
-use crate::config::Kind;
-use crate::config::declare::{Nesting, choice, section};
+use warpreel_formats::config::{KIB, Kind, choice, section};
 
 section! {
     /// What every cache has.
@@ -72,60 +70,5 @@ choice! {
         FetchOnWrite = "fetch-on-write",
         /// Allocates, and fetches only when a partly written line is read.
         FetchOnRead = "fetch-on-read",
-    }
-}
-
-section! {
-    /// Each SM's data cache.
-    pub struct L1Config {
-        /// Without it, every access goes to the crossbar.
-        enabled: bool = true;
-        /// Its shape and policies.
-        cache: CacheConfig = CacheConfig { index: "fermi-hash".into(), ..CacheConfig::default() } => Nesting::Inline;
-        /// From the load/store unit to the lookup.
-        latency: u32 = 35 => Kind::cycles(1, 1024);
-        /// What a store does to a line that is present.
-        write_hit: WriteHit = WriteHit::LocalBack;
-        /// What a store does when its line is absent.
-        write_miss: WriteMiss = WriteMiss::NoAllocate;
-        /// Whether global loads go past it, leaving it to local memory.
-        bypass_global: bool = false;
-        /// Whether it is invalidated when its SM has no resident block, and by a fence.
-        flush: bool = true;
-    }
-}
-
-section! {
-    /// A cache that is never written.
-    pub struct ReadOnlyCacheConfig {
-        /// Its shape and policies.
-        cache: CacheConfig = CacheConfig::default() => Nesting::Inline;
-    }
-}
-
-impl ReadOnlyCacheConfig {
-    pub(super) fn instruction() -> Self {
-        let (allocate, rest) = (Allocate::OnFill, CacheConfig::default());
-        Self {
-            cache: CacheConfig { size: 2 * KIB, allocate, mshrs: 2, mshr_merge: 32, miss_queue: 4, ..rest },
-        }
-    }
-
-    pub(super) fn constant() -> Self {
-        Self { cache: CacheConfig { size: 8 * KIB, ways: 2, line_size: 64, ..Self::instruction().cache } }
-    }
-
-    pub(super) fn texture() -> Self {
-        let rest = CacheConfig::default();
-        Self {
-            cache: CacheConfig {
-                size: 12 * KIB,
-                ways: 24,
-                mshrs: 128,
-                mshr_merge: 128,
-                miss_queue: 4,
-                ..rest
-            },
-        }
     }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::ops::Range;
 
-use crate::config::{ConfigError, Source};
+use warpreel_formats::config::{ConfigError, Source};
 
 /// The options of one file that have not been taken yet. The last value of each wins.
 pub(super) struct Options<'a> {

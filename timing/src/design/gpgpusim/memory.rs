@@ -2,7 +2,8 @@
 
 use super::Import;
 use super::options::Given;
-use crate::config::ConfigError;
+use crate::memory::dram::keys::DramConfig;
+use warpreel_formats::config::ConfigError;
 
 /// Stands for a queue without a limit: more than all SMs of a Fermi GPU can have in flight at one channel.
 const UNLIMITED_QUEUE: u64 = 4096;
@@ -115,7 +116,7 @@ fn channel_letters(import: &mut Import, given: &Given) -> (u64, String) {
     let letters = given.value.to_uppercase().replace(['.', '|'], "");
     let span = letters.trim_matches(|letter| letter != 'D');
     if span.chars().any(|letter| letter != 'D')
-        || 1 << span.len().min(63) != u64::from(import.loaded.config.dram.channels)
+        || 1 << span.len().min(63) != u64::from(DramConfig::of(&import.loaded.config).channels)
     {
         import.not_modelled(
             given,

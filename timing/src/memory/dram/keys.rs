@@ -1,72 +1,10 @@
-//! Keys of the crossbars, the L2 and the DRAM.
+//! The keys of the DRAM.
 
-use super::{CacheConfig, KIB, WriteHit, WriteMiss};
-use crate::config::Kind;
-use crate::config::declare::{choice, section};
-
-const QUEUE: Kind = Kind::count(4, 4096);
-
-section! {
-    /// The request and reply networks.
-    pub struct CrossbarConfig {
-        /// What a port moves per crossbar cycle. A packet is an 8-byte header and its data.
-        flit_size: u32 = 40 => Kind::bytes(8, 1024);
-        /// Crossbar cycles that a one-flit packet takes from sender to receiver when nothing is in its way.
-        latency: u32 = 7 => Kind::cycles(4, 10_000);
-        /// Arbitration steps per cycle. A packet takes one step, and one more for each flit.
-        speedup: u32 = 2 => Kind::count(1, 2);
-        /// SMs that share one port.
-        sms_per_port: u32 = 1 => Kind::count(1, 64);
-        /// Queues at each input, chosen by destination. With one, a packet that loses blocks all behind it.
-        input_queues: u32 = 1 => Kind::count(1, 16);
-        /// Flits that wait at a sender for its link.
-        send_buffer: u32 = 9 => QUEUE;
-        /// Flits that each input holds.
-        input_buffer: u32 = 64 => QUEUE;
-        /// Flits that each output holds.
-        output_buffer: u32 = 80 => QUEUE;
-        /// Replies that wait at an SM.
-        sm_buffer: u32 = 32 => Kind::count(1, 4096);
-        /// The most core cycles between reports of room in a buffer, which is also how long threads run between meetings.
-        credit_delay: u32 = 30 => Kind::cycles(1, 1024);
-    }
-}
-
-section! {
-    /// The shared cache.
-    pub struct L2Config {
-        /// Without it, every request goes to DRAM.
-        enabled: bool = true;
-        /// Slices for each DRAM channel.
-        slices_per_channel: u32 = 2 => Kind::count(1, 16);
-        /// Core cycles from a slice's port to its input queue.
-        latency: u32 = 120 => Kind::cycles(4, 10_000);
-        /// Whether lines are fetched and kept as 32-byte sectors.
-        sectored: bool = true;
-        /// What a store does to a line that is present.
-        write_hit: WriteHit = WriteHit::Back;
-        /// What a store does when its line is absent.
-        write_miss: WriteMiss = WriteMiss::FetchOnRead;
-        /// Data that a slice reads or fills per cycle.
-        port_width: u32 = 32 => Kind::bytes(8, 128);
-        /// Whether it is emptied after each launch.
-        flush: bool = false;
-        /// Entries between the crossbar and the lookup.
-        input_queue: u32 = 64 => QUEUE;
-        /// Entries toward DRAM.
-        to_dram_queue: u32 = 64 => QUEUE;
-        /// Entries back from DRAM.
-        from_dram_queue: u32 = 64 => QUEUE;
-        /// Entries toward the crossbar.
-        reply_queue: u32 = 64 => QUEUE;
-        /// The shape and policies of one slice.
-        slice: CacheConfig = CacheConfig { size: 64 * KIB, ways: 8, mshrs: 256, mshr_merge: 4, miss_queue: 4, ..CacheConfig::default() };
-    }
-}
+use warpreel_formats::config::{Kind, choice, section};
 
 section! {
     /// The memory channels.
-    pub struct DramConfig {
+    pub struct DramConfig in "dram" {
         /// Independent channels.
         channels: u32 = 6 => Kind::count(1, 128);
         /// Which request a bank serves next.

@@ -1,12 +1,12 @@
-//! Keys of the streaming multiprocessor.
+//! The keys of an SM and of its memories.
 
-use super::KIB;
-use crate::config::Kind;
-use crate::config::declare::section;
+use warpreel_formats::config::{KIB, Kind, Nesting, section};
+
+use crate::cache::keys::{Allocate, CacheConfig, WriteHit, WriteMiss};
 
 section! {
     /// The streaming multiprocessors.
-    pub struct SmConfig {
+    pub struct SmConfig in "sm" {
         /// SMs in the GPU.
         count: u32 = 15 => Kind::count(1, 1024);
         /// Resident threads per SM, a multiple of 32.
@@ -140,7 +140,7 @@ impl ArithmeticCycles {
 
 section! {
     /// Each SM's shared memory.
-    pub struct SharedConfig {
+    pub struct SharedConfig in "shared" {
         /// Capacity.
         size: u32 = 48 * KIB => Kind::bytes(0, 16 << 20);
         /// Depth of its pipeline.
@@ -153,5 +153,49 @@ section! {
         serial_atomics: bool = false;
         /// Further passes for an access of 16 bytes a lane.
         extra_passes_128: u32 = 0 => Kind::count(0, 32);
+    }
+}
+
+section! {
+    /// Each SM's data cache.
+    pub struct L1Config in "l1" {
+        /// Without it, every access goes to the crossbar.
+        enabled: bool = true;
+        /// Its shape and policies.
+        cache: CacheConfig = CacheConfig { index: "fermi-hash".into(), ..CacheConfig::default() } => Nesting::Inline;
+        /// From the load/store unit to the lookup.
+        latency: u32 = 35 => Kind::cycles(1, 1024);
+        /// What a store does to a line that is present.
+        write_hit: WriteHit = WriteHit::LocalBack;
+        /// What a store does when its line is absent.
+        write_miss: WriteMiss = WriteMiss::NoAllocate;
+        /// Whether global loads go past it, leaving it to local memory.
+        bypass_global: bool = false;
+        /// Whether it is invalidated when its SM has no resident block, and by a fence.
+        flush: bool = true;
+    }
+}
+
+section! {
+    /// Each SM's instruction cache.
+    pub struct InstructionCacheConfig in "instruction_cache" {
+        /// Its shape and policies.
+        cache: CacheConfig = CacheConfig { size: 2 * KIB, allocate: Allocate::OnFill, mshrs: 2, mshr_merge: 32, miss_queue: 4, ..CacheConfig::default() } => Nesting::Inline;
+    }
+}
+
+section! {
+    /// Each SM's constant cache.
+    pub struct ConstantCacheConfig in "constant_cache" {
+        /// Its shape and policies.
+        cache: CacheConfig = CacheConfig { size: 8 * KIB, ways: 2, line_size: 64, ..InstructionCacheConfig::default().cache } => Nesting::Inline;
+    }
+}
+
+section! {
+    /// Each SM's texture cache.
+    pub struct TextureCacheConfig in "texture_cache" {
+        /// Its shape and policies.
+        cache: CacheConfig = CacheConfig { size: 12 * KIB, ways: 24, mshrs: 128, mshr_merge: 128, miss_queue: 4, ..CacheConfig::default() } => Nesting::Inline;
     }
 }

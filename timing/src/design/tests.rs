@@ -5,11 +5,21 @@ use std::path::Path;
 use proptest::prelude::*;
 use proptest::test_runner::{Config as Cases, RngSeed};
 
-use super::*;
+use warpreel_formats::config::{Config, Key, Kind, Loaded, Source};
+
+use super::schema;
+use crate::cache::keys::WriteHit;
+use crate::clock::ClockConfig;
+use crate::fabric::keys::CrossbarConfig;
+use crate::memory::dram::keys::DramConfig;
+use crate::registry::MechanismsConfig;
+use crate::sm::keys::{L1Config, SmConfig};
 
 fn parse(text: &str) -> Result<Config, String> {
-    let loaded = Schema::default().parse_file(&Source::new("my.toml", text), Path::new(""));
-    loaded.and_then(|loaded| loaded.config.check().map(|()| loaded.config)).map_err(|error| error.to_string())
+    let loaded = schema().parse_file(&Source::new("my.toml", text), Path::new(""));
+    loaded
+        .and_then(|loaded| schema().check(&loaded.config).map(|()| loaded.config))
+        .map_err(|error| error.to_string())
 }
 
 #[track_caller]
@@ -22,7 +32,7 @@ fn assert_refused(text: &str, causes: &[&str]) {
 fn spellings_of_one_design_are_equal() {
     let clean =
         parse("[sm]\nscheduler = \"two-level\"\n[l1]\nsize = 49152\n[clock]\ndram = 1500000000\n").unwrap();
-    assert_eq!((clean.l1.cache.size, clean.clock.dram), (48 * 1024, 1_500_000_000));
+    assert_eq!((L1Config::of(&clean).cache.size, ClockConfig::of(&clean).dram), (48 * 1024, 1_500_000_000));
     for text in [
         "\u{feff}[sm]\r\nscheduler=\"TWO_LEVEL\"\r\n[l1]\r\nsize='48KB'\r\n[clock]\r\ndram='1.5 GHz'",
         "SM.Scheduler = ' Two-Level '\n\"l1.size\" = '48 KiB'\nclock = { dram = '1500mhz' }",
@@ -61,24 +71,30 @@ fn a_base_counts_from_its_file_and_may_not_lead_in_a_circle() {
     let write = |name, text| std::fs::write(folder.path().join(name), text).unwrap();
     write("a.toml", "base = 'b.toml'\nsm.count = 3");
     write("b.toml", "base = 'gtx480-48k-l1'\nsm.count = 2\ndram.channels = 4");
-    let config = Schema::default().load("a.toml", folder.path()).unwrap().config;
-    assert_eq!((config.sm.count, config.dram.channels, config.l1.cache.ways), (3, 4, 6));
+    let config = schema().load("a.toml", folder.path()).unwrap().config;
+    assert_eq!(
+        (SmConfig::of(&config).count, DramConfig::of(&config).channels, L1Config::of(&config).cache.ways),
+        (3, 4, 6)
+    );
     write("b.toml", "base = 'a.toml'");
-    assert!(Schema::default().load("a.toml", folder.path()).unwrap_err().to_string().contains("circle"));
+    assert!(schema().load("a.toml", folder.path()).unwrap_err().to_string().contains("circle"));
 }
 
 #[test]
 fn a_declared_key_works_like_a_built_in_one() {
     const REACH: Key =
         Key { name: "idea.reach", kind: Kind::bytes(0, 1 << 20), default: "1KiB", help: "How far." };
-    let mut schema = Schema::default();
+    let mut schema = schema();
     schema.add_key(REACH).unwrap();
     schema.add_name("mechanism", "idea");
     let mut config = Config::default();
     assert_eq!(config.number(&REACH), 1024);
     schema.set(&mut config, "idea.reach", "2KB").unwrap();
     schema.set(&mut config, "mechanisms", "[\"IDEA\"]").unwrap();
-    assert_eq!((config.number(&REACH), &config.mechanisms[..]), (2048, &["idea".to_owned()][..]));
+    assert_eq!(
+        (config.number(&REACH), &MechanismsConfig::of(&config).mechanisms[..]),
+        (2048, &["idea".to_owned()][..])
+    );
     assert!(schema.to_toml(&config).ends_with("[idea]\n# How far. (bytes)\nreach = \"2KiB\"\n"));
     assert_eq!(schema.to_json(&config)["idea"]["reach"], 2048);
 
@@ -95,18 +111,15 @@ const PEER_CONFIG: &str = include_str!("../../tests/gpgpusim/gpgpusim.config");
 
 fn import(text: &str) -> Result<Loaded, String> {
     let folder = Path::new(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/gpgpusim"));
-    Schema::default()
-        .parse_file(&Source::new("gpgpusim.config", text), folder)
-        .map_err(|error| error.to_string())
+    schema().parse_file(&Source::new("gpgpusim.config", text), folder).map_err(|error| error.to_string())
 }
 
 #[test]
-fn the_peers_gtx480_is_our_preset_with_its_bugs() {
+fn the_peers_gtx480_is_our_preset_of_it() {
     for text in [PEER_CONFIG.to_owned(), format!("\u{feff}{}", PEER_CONFIG.replace('\n', "\r\n"))] {
-        let Loaded { config, warnings } = import(&text).unwrap();
+        let Loaded { config, warnings, .. } = import(&text).unwrap();
         assert_eq!(warnings, Vec::<String>::new());
-        assert!(config.compat.vector_first_element && config.compat.ignore_dynamic_shared);
-        assert_eq!(Config { compat: CompatConfig::default(), ..config }, Config::default());
+        assert_eq!(config, parse("base = 'gtx480-gpgpusim'").unwrap());
     }
 }
 
@@ -117,16 +130,34 @@ fn the_last_value_of_an_imported_option_wins() {
                 -gpgpu_dram_timing_opt 8:1:2:3:4:5:6:7:8:9:10\n-gpgpu_dram_scheduler 0";
     let config = import(&format!("{PEER_CONFIG}{more}")).unwrap().config;
     assert_eq!(
-        (config.sm.count, config.crossbar.sms_per_port, config.sm.scheduler.as_str()),
+        (
+            SmConfig::of(&config).count,
+            CrossbarConfig::of(&config).sms_per_port,
+            SmConfig::of(&config).scheduler.as_str()
+        ),
         (10, 2, "oldest")
     );
     assert_eq!(
-        (config.l1.cache.size, config.l1.cache.mshrs, config.l1.write_hit),
+        (
+            L1Config::of(&config).cache.size,
+            L1Config::of(&config).cache.mshrs,
+            L1Config::of(&config).write_hit
+        ),
         (49152, 32, WriteHit::Through)
     );
-    assert_eq!((config.clock.crossbar, config.clock.dram), (1_400_500_000, 462_000_000));
-    assert_eq!((config.dram.banks, config.dram.bank_groups, config.dram.timing.wr), (8, 1, 10));
-    assert_eq!(config.dram.scheduler, "fifo");
+    assert_eq!(
+        (ClockConfig::of(&config).crossbar, ClockConfig::of(&config).dram),
+        (1_400_500_000, 462_000_000)
+    );
+    assert_eq!(
+        (
+            DramConfig::of(&config).banks,
+            DramConfig::of(&config).bank_groups,
+            DramConfig::of(&config).timing.wr
+        ),
+        (8, 1, 10)
+    );
+    assert_eq!(DramConfig::of(&config).scheduler, "fifo");
 }
 
 #[test]
@@ -166,7 +197,7 @@ proptest! {
         ours: bool,
         edits in prop::collection::vec((any::<prop::sample::Index>(), "[-0-9a-zA-Z:,;=#\"\\[\\]. \né]{0,3}"), 1..4),
     ) {
-        let schema = Schema::default();
+        let schema = schema();
         let mut text = if ours { schema.to_toml(&Config::default()) } else { PEER_CONFIG.to_owned() };
         for (at, new) in edits {
             let at = text.floor_char_boundary(at.index(text.len()));

@@ -1,26 +1,31 @@
 //! Rules between keys, which no single key's range can state.
 
-use super::{CacheConfig, Config, ConfigError, DramConfig};
+use warpreel_formats::config::{Config, ConfigError};
 
-impl Config {
-    /// Refuses a design whose keys contradict each other.
-    pub fn check(&self) -> Result<(), ConfigError> {
-        require(self.sm.max_threads.is_multiple_of(32), || {
-            format!("`sm.max_threads` is {}; make it a multiple of 32", self.sm.max_threads)
-        })?;
-        check_sm(self)?;
-        for (table, cache) in [
-            ("l1", &self.l1.cache),
-            ("instruction_cache", &self.instruction_cache.cache),
-            ("constant_cache", &self.constant_cache.cache),
-            ("texture_cache", &self.texture_cache.cache),
-            ("l2.slice", &self.l2.slice),
-        ] {
-            check_cache(table, cache)?;
-        }
-        check_total_lines(self)?;
-        check_dram(&self.dram)
+use crate::cache::keys::CacheConfig;
+use crate::memory::dram::keys::DramConfig;
+use crate::memory::l2::keys::L2Config;
+use crate::sm::keys::{
+    ConstantCacheConfig, InstructionCacheConfig, L1Config, SharedConfig, SmConfig, TextureCacheConfig,
+};
+
+/// Refuses a design whose keys contradict each other.
+pub(super) fn check(config: &Config) -> Result<(), ConfigError> {
+    require(SmConfig::of(config).max_threads.is_multiple_of(32), || {
+        format!("`sm.max_threads` is {}; make it a multiple of 32", SmConfig::of(config).max_threads)
+    })?;
+    check_sm(config)?;
+    for (table, cache) in [
+        ("l1", &L1Config::of(config).cache),
+        ("instruction_cache", &InstructionCacheConfig::of(config).cache),
+        ("constant_cache", &ConstantCacheConfig::of(config).cache),
+        ("texture_cache", &TextureCacheConfig::of(config).cache),
+        ("l2.slice", &L2Config::of(config).slice),
+    ] {
+        check_cache(table, cache)?;
     }
+    check_total_lines(config)?;
+    check_dram(DramConfig::of(config))
 }
 
 /// Keeps the tags of all caches within a few hundred megabytes of the host's memory.
@@ -28,24 +33,25 @@ fn check_total_lines(config: &Config) -> Result<(), ConfigError> {
     const MAX_LINES: u64 = 1 << 23;
     let lines = |cache: &CacheConfig| u64::from(cache.size / cache.line_size);
     let in_sm = [
-        &config.l1.cache,
-        &config.instruction_cache.cache,
-        &config.constant_cache.cache,
-        &config.texture_cache.cache,
+        &L1Config::of(config).cache,
+        &InstructionCacheConfig::of(config).cache,
+        &ConstantCacheConfig::of(config).cache,
+        &TextureCacheConfig::of(config).cache,
     ];
-    let slices = config.dram.channels * config.l2.slices_per_channel;
-    let total = u64::from(config.sm.count) * in_sm.map(lines).iter().sum::<u64>()
-        + u64::from(slices) * lines(&config.l2.slice);
+    let slices = DramConfig::of(config).channels * L2Config::of(config).slices_per_channel;
+    let total = u64::from(SmConfig::of(config).count) * in_sm.map(lines).iter().sum::<u64>()
+        + u64::from(slices) * lines(&L2Config::of(config).slice);
     require(total <= MAX_LINES, || {
         format!(
             "the caches of {} SMs and {slices} L2 slices have {total} lines together, and the limit is {MAX_LINES}; \
              make them smaller, or use a cache's `perfect` key",
-            config.sm.count
+            SmConfig::of(config).count
         )
     })
 }
 
-fn check_sm(Config { sm, shared, .. }: &Config) -> Result<(), ConfigError> {
+fn check_sm(config: &Config) -> Result<(), ConfigError> {
+    let (sm, shared) = (SmConfig::of(config), SharedConfig::of(config));
     for (key, value) in [
         ("sm.register_banks", sm.register_banks),
         ("sm.warp_parts", sm.warp_parts),

@@ -1,7 +1,7 @@
 //! The options that no key stands for: those without an effect on timing, and those that we lack.
 
 use super::Import;
-use crate::config::suggest;
+use warpreel_formats::config::suggest;
 
 /// Options that we model at one value: the option, that value, and what holds otherwise. The value is also the default.
 const FIXED: &[(&str, &str, &str)] = &[

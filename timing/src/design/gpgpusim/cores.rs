@@ -1,7 +1,7 @@
 //! Maps the options of the SMs and of launches.
 
 use super::Import;
-use crate::config::ConfigError;
+use warpreel_formats::config::ConfigError;
 
 const NUMBERS: &[(&str, &str, &str)] = &[
     ("-gpgpu_shader_registers", "8192", "sm.registers"),

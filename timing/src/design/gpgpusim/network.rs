@@ -4,7 +4,7 @@ use std::path::Path;
 
 use super::Import;
 use super::options::Options;
-use crate::config::{ConfigError, Source, suggest};
+use warpreel_formats::config::{ConfigError, Source, suggest};
 
 /// Keys that we model at one value: the key, its default, that value, and what holds otherwise.
 const FIXED: &[(&str, &str, &str, &str)] = &[

@@ -1,0 +1,43 @@
+//! The keys of the crossbars, and of the link to the host.
+
+use warpreel_formats::config::{Kind, Unit, section};
+
+const QUEUE: Kind = Kind::count(4, 4096);
+
+section! {
+    /// The request and reply networks.
+    pub struct CrossbarConfig in "crossbar" {
+        /// What a port moves per crossbar cycle. A packet is an 8-byte header and its data.
+        flit_size: u32 = 40 => Kind::bytes(8, 1024);
+        /// Crossbar cycles that a one-flit packet takes from sender to receiver when nothing is in its way.
+        latency: u32 = 7 => Kind::cycles(4, 10_000);
+        /// Arbitration steps per cycle. A packet takes one step, and one more for each flit.
+        speedup: u32 = 2 => Kind::count(1, 2);
+        /// SMs that share one port.
+        sms_per_port: u32 = 1 => Kind::count(1, 64);
+        /// Queues at each input, chosen by destination. With one, a packet that loses blocks all behind it.
+        input_queues: u32 = 1 => Kind::count(1, 16);
+        /// Flits that wait at a sender for its link.
+        send_buffer: u32 = 9 => QUEUE;
+        /// Flits that each input holds.
+        input_buffer: u32 = 64 => QUEUE;
+        /// Flits that each output holds.
+        output_buffer: u32 = 80 => QUEUE;
+        /// Replies that wait at an SM.
+        sm_buffer: u32 = 32 => Kind::count(1, 4096);
+        /// The most core cycles between reports of room in a buffer, which is also how long threads run between meetings.
+        credit_delay: u32 = 30 => Kind::cycles(1, 1024);
+    }
+}
+
+section! {
+    /// Copies between host and device.
+    pub struct CopyConfig in "copy" {
+        /// The link's rate in each direction. With 0, copies take no time.
+        bandwidth: u64 = 0 => Kind::Number(Unit::BytesPerSecond, 0, 1 << 50);
+        /// Added to each copy over the link.
+        latency: u32 = 0 => Kind::cycles(0, 100_000_000);
+        /// Whether a copy to or from the host leaves its data in the L2.
+        fills_l2: bool = true;
+    }
+}

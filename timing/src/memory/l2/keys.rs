@@ -1,0 +1,39 @@
+//! The keys of the L2.
+
+use warpreel_formats::config::{KIB, Kind, section};
+
+use crate::cache::keys::{CacheConfig, WriteHit, WriteMiss};
+
+const QUEUE: Kind = Kind::count(4, 4096);
+
+section! {
+    /// The shared cache.
+    pub struct L2Config in "l2" {
+        /// Without it, every request goes to DRAM.
+        enabled: bool = true;
+        /// Slices for each DRAM channel.
+        slices_per_channel: u32 = 2 => Kind::count(1, 16);
+        /// Core cycles from a slice's port to its input queue.
+        latency: u32 = 120 => Kind::cycles(4, 10_000);
+        /// Whether lines are fetched and kept as 32-byte sectors.
+        sectored: bool = true;
+        /// What a store does to a line that is present.
+        write_hit: WriteHit = WriteHit::Back;
+        /// What a store does when its line is absent.
+        write_miss: WriteMiss = WriteMiss::FetchOnRead;
+        /// Data that a slice reads or fills per cycle.
+        port_width: u32 = 32 => Kind::bytes(8, 128);
+        /// Whether it is emptied after each launch.
+        flush: bool = false;
+        /// Entries between the crossbar and the lookup.
+        input_queue: u32 = 64 => QUEUE;
+        /// Entries toward DRAM.
+        to_dram_queue: u32 = 64 => QUEUE;
+        /// Entries back from DRAM.
+        from_dram_queue: u32 = 64 => QUEUE;
+        /// Entries toward the crossbar.
+        reply_queue: u32 = 64 => QUEUE;
+        /// The shape and policies of one slice.
+        slice: CacheConfig = CacheConfig { size: 64 * KIB, ways: 8, mshrs: 256, mshr_merge: 4, miss_queue: 4, ..CacheConfig::default() };
+    }
+}
