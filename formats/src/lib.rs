@@ -4,6 +4,9 @@
 
 pub mod accelsim;
 pub mod config;
+// The rule that the shim and the model share, which is no interface of its own.
+#[doc(hidden)]
+pub mod occupancy;
 // How `record` and the shim that it carries talk. Both come from one build, so it promises nothing.
 #[doc(hidden)]
 pub mod recording;
