@@ -1,7 +1,7 @@
 //! The GPU that programs see. Its size comes from the config, and the rest suits today's programs.
 
 use warpreel_formats::recording::Device;
-use warpreel_formats::trace::{Dim3, WARP_SIZE};
+use warpreel_formats::trace::{CachePreference, Dim3, WARP_SIZE};
 
 use crate::error::{Error, Result};
 
@@ -130,6 +130,12 @@ fn image_limit(id: u32) -> Option<u32> {
         72 => (1 << 21) - TEXTURE_PITCH_ALIGNMENT as u32, // The pitch of a texture over linear memory.
         _ => return None,
     })
+}
+
+/// The preference that CUDA has a number for.
+pub(crate) fn cache_preference(config: u32) -> Result<CachePreference> {
+    use CachePreference::{Equal, L1, None, Shared};
+    [None, Shared, L1, Equal].get(config as usize).copied().ok_or(Error::InvalidValue)
 }
 
 /// Whether a grid and a block have extents that the device accepts.

@@ -6,24 +6,17 @@
 
 #![cfg(feature = "code")]
 
-mod abi;
+mod api;
 mod code;
 mod context;
 mod device;
-mod driver;
 mod error;
-mod examine;
-mod exports;
 #[cfg(fuzzing)]
 pub mod fuzzing;
-mod graphics;
 mod host;
 mod image;
-mod legacy;
-mod patch;
+mod loader;
 mod process;
-mod runtime;
-mod unsupported;
 mod worker;
 
 /// Closes the recording. The loader runs this after the program's exit handlers, which may still call CUDA.
@@ -31,7 +24,8 @@ mod worker;
 #[unsafe(link_section = ".fini_array")]
 static AT_EXIT: extern "C" fn() = {
     extern "C" fn shut_down() {
-        let _unreportable = abi::guard(|| Ok(context::Context::started().map(context::Context::shut_down)));
+        let _unreportable =
+            process::guard(|| Ok(context::Context::started().map(context::Context::shut_down)));
     }
     shut_down
 };

@@ -3,10 +3,13 @@
 use std::collections::BTreeSet;
 use std::fmt::Display;
 use std::io::Write;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
 use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
 
 use warpreel_formats::recording::{Report, SESSION_VARIABLE, Session, Settings};
+
+use crate::error::{Error, Result};
 
 /// Failures beyond these are still told, but not kept in the report.
 const MAX_REPORTED_FAILURES: usize = 20;
@@ -124,4 +127,12 @@ pub(crate) fn exit_now(status: i32) -> ! {
 pub(crate) fn stop(why: impl Display) -> ! {
     fail(why);
     exit_now(1)
+}
+
+/// Runs `body`, and turns a panic into an error that makes the recording fail.
+pub(crate) fn guard<T>(body: impl FnOnce() -> Result<T>) -> Result<T> {
+    catch_unwind(AssertUnwindSafe(body)).unwrap_or_else(|_| {
+        fail("an internal error stopped a CUDA call; please report the message above");
+        Err(Error::Unknown)
+    })
 }

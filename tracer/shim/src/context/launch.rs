@@ -4,16 +4,10 @@ use std::sync::{Arc, LazyLock};
 
 use warpreel_formats::trace::{Dim3, StreamId};
 
-use super::{Context, Function, State, Stream, Task, cache_preference};
-use crate::abi::In;
+use super::{Context, Function, State, Stream, Task};
 use crate::error::{Error, Result, ensure, valid};
 use crate::worker::{Environment, GridRequest, HostLaunch};
-use crate::{code, device, host, process};
-
-/// The markers in the `extra` array of a launch.
-const EXTRA_END: u64 = 0;
-const EXTRA_BUFFER: u64 = 1;
-const EXTRA_BUFFER_SIZE: u64 = 2;
+use crate::{code, device, process};
 
 /// A kernel launch, as the program describes it.
 #[derive(Clone, Debug)]
@@ -69,7 +63,7 @@ impl State {
             arguments,
             cooperative: launch.cooperative,
             stream,
-            cache_preference: cache_preference(cache_config)?,
+            cache_preference: device::cache_preference(cache_config)?,
             ..GridRequest::default()
         };
         let environment = Environment {
@@ -97,43 +91,4 @@ impl Context {
             Ok(())
         }
     }
-
-    /// Gathers a kernel's arguments from an array of pointers to them, or from the buffer named in `extra`.
-    pub(crate) fn gather_arguments(
-        &self,
-        function: Function,
-        pointers: In<u64>,
-        extra: In<u64>,
-    ) -> Result<Vec<u8>> {
-        let parameters = self.parameters(function)?;
-        let bytes = parameters.iter().map(|parameter| parameter.end as usize).max().unwrap_or(0);
-        valid(bytes <= device::MAX_PARAMETER_BYTES && (pointers.is_null() || extra.is_null()))?;
-        if !extra.is_null() {
-            return read_extra(extra, bytes as u64);
-        }
-        let mut arguments = vec![0; bytes];
-        for (index, parameter) in parameters.iter().enumerate() {
-            let (target, pointer) =
-                (&mut arguments[parameter.start as usize..parameter.end as usize], pointers.at(index)?);
-            valid(pointer != 0)?;
-            host::with_bytes(pointer, target.len() as u64, |value| target.copy_from_slice(value));
-        }
-        Ok(arguments)
-    }
-}
-
-fn read_extra(extra: In<u64>, needed_bytes: u64) -> Result<Vec<u8>> {
-    let (mut buffer, mut bytes) = (0, 0);
-    for index in (0..).step_by(2) {
-        match extra.at(index)? {
-            EXTRA_END => break,
-            EXTRA_BUFFER => buffer = extra.at(index + 1)?,
-            EXTRA_BUFFER_SIZE => {
-                bytes = Some(extra.at(index + 1)?).filter(|&size| size != 0).map_or(0, host::word)
-            }
-            _ => return Err(Error::InvalidValue),
-        }
-    }
-    valid(needed_bytes == 0 || buffer != 0 && bytes >= needed_bytes)?;
-    Ok(host::read(buffer, needed_bytes))
 }

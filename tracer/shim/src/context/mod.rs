@@ -36,8 +36,8 @@ pub(crate) use self::handles::{
 };
 pub(crate) use self::launch::Launch;
 pub(crate) use self::memory::{Allocation, MemoryKind};
-pub(crate) use self::options::cache_preference;
 pub(crate) use self::pools::PoolInfo;
+pub(crate) use self::streams::{per_thread_default, with_per_thread_default};
 pub(crate) use self::task::{Branching, Task};
 pub(crate) use self::textures::{Resource, Subresource};
 use self::timeline::Timeline;

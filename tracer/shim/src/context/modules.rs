@@ -191,7 +191,7 @@ impl Context {
 
     /// Sets the split of L1 and shared memory that a kernel would like, by CUDA's number.
     pub(crate) fn set_cache_config(&self, function: Function, config: u32) -> Result {
-        super::cache_preference(config)?;
+        device::cache_preference(config)?;
         self.state().functions.get_mut(function).map(|function| function.cache_config = config)
     }
 

@@ -1,10 +1,8 @@
 //! The settings that a program can change for the whole device.
 
-use warpreel_formats::trace::CachePreference;
-
 use super::Context;
 use crate::device::{self, Limits};
-use crate::error::{Error, Result, valid};
+use crate::error::{Result, valid};
 
 const MAX_STACK_BYTES: u64 = 512 << 10;
 /// The last of the schedules for a waiting host thread, and the other flags that a device takes.
@@ -34,12 +32,6 @@ impl Options {
     pub(crate) fn limits(&self) -> Limits {
         self.limits
     }
-}
-
-/// The preference that CUDA has a number for.
-pub(crate) fn cache_preference(config: u32) -> Result<CachePreference> {
-    use CachePreference::{Equal, L1, None, Shared};
-    [None, Shared, L1, Equal].get(config as usize).copied().ok_or(Error::InvalidValue)
 }
 
 impl Context {

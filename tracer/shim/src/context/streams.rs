@@ -9,9 +9,9 @@ use super::capture::Membership;
 use super::handles::Table;
 use super::timeline::{Lane, Point};
 use super::{Attributes, Context, State, Stream, Task};
+use crate::device;
 use crate::error::{Error, Result, ensure, valid};
 use crate::worker::Ticket;
-use crate::{abi, device};
 
 /// The flag of a stream that the legacy stream does not order.
 const NON_BLOCKING: u32 = 1;
@@ -25,6 +25,20 @@ impl Stream {
 
 thread_local! {
     static OWN_STREAM: Cell<Stream> = const { Cell::new(Stream::DEFAULT) };
+    static PER_THREAD_DEFAULT: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Runs an entry point with stream 0 standing for the calling thread's own stream.
+pub(crate) fn with_per_thread_default(entry_point: &mut dyn FnMut() -> u32) -> u32 {
+    let outer = PER_THREAD_DEFAULT.replace(true);
+    let status = entry_point();
+    PER_THREAD_DEFAULT.set(outer);
+    status
+}
+
+/// Whether stream 0 is the calling thread's own stream in the current call.
+pub(crate) fn per_thread_default() -> bool {
+    PER_THREAD_DEFAULT.get()
 }
 
 /// What a program can ask about a stream.
@@ -72,7 +86,7 @@ impl State {
     /// The stream that a handle means in this call.
     pub(super) fn resolve(&mut self, stream: Stream) -> Result<Stream> {
         match stream {
-            Stream::DEFAULT if !abi::per_thread_default() => Ok(Stream::LEGACY),
+            Stream::DEFAULT if !per_thread_default() => Ok(Stream::LEGACY),
             Stream::DEFAULT | Stream::PER_THREAD => {
                 if self.streams.table.get(OWN_STREAM.get()).is_err() {
                     OWN_STREAM.set(self.add_stream(0, 0));

@@ -11,10 +11,10 @@ use warpreel_formats::trace::{Dim3, Event, MarkId, Parent, StreamId, TransferKin
 
 use super::family::{Family, Halt, Request};
 use super::{GridRequest, Location, Region, Source, Transfer};
-use crate::context::cache_preference;
-use crate::device::{self, Limits};
+use crate::device::{self, Limits, cache_preference};
 use crate::error::{self, Error, ensure, valid};
-use crate::{process, runtime};
+use crate::loader::version;
+use crate::process;
 
 /// The device's streams and marks are numbered from here, clear of the host's.
 const FIRST_STREAM: u32 = 1 << 31;
@@ -257,7 +257,7 @@ impl<'a, 'f> Calls<'a, 'f> {
         let value = match name {
             "GetDeviceCount" => 1,
             "GetDevice" => 0,
-            "RuntimeGetVersion" => runtime::version::linked(),
+            "RuntimeGetVersion" => version::linked(),
             "DeviceGetCacheConfig" => environment.cache_config,
             "DeviceGetSharedMemConfig" => device::BANK_CONFIG,
             "DeviceGetLimit" => {

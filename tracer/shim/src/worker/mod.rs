@@ -31,7 +31,7 @@ pub(crate) use self::transfer::{Location, Region, Source, Transfer};
 pub(crate) use self::work::{Environment, GridRequest, HostCall, HostLaunch, Release, Work};
 use crate::error::{Error, Result};
 use crate::process::{self, lock};
-use crate::{abi, device, image};
+use crate::{device, image};
 
 /// How often the progress bar moves, and a function of the program's is checked for having stalled.
 const TICK: Duration = Duration::from_millis(100);
@@ -216,7 +216,7 @@ impl Worker {
 
     fn carry_out(self: &Arc<Self>, job: Job) {
         let (ticket, mut output) = (job.ticket, Vec::new());
-        let result = abi::guard(|| self.perform(job, &mut output));
+        let result = process::guard(|| self.perform(job, &mut output));
         self.queue.finish(ticket, result, output);
     }
 

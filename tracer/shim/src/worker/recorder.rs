@@ -93,7 +93,7 @@ fn origin() -> Origin {
     Origin {
         program: process::program_name(),
         arguments: process::arguments().iter().map(|argument| without_folders(argument)).collect(),
-        toolkit: crate::runtime::version::known()
+        toolkit: crate::loader::version::known()
             .map(|version| format!("CUDA {}", version / 1000))
             .unwrap_or_default(),
         recorder: env!("CARGO_PKG_VERSION").into(),

@@ -1,0 +1,192 @@
+//! A kernel's attributes and occupancy, and every way to launch it.
+
+use std::collections::BTreeMap;
+use std::sync::Mutex;
+
+use warpreel_formats::trace::{Dim3, WARP_SIZE};
+
+use super::{after_init, in_context};
+use crate::api::abi::aliases;
+use crate::api::abi::{In, Out, entry_points};
+use crate::api::arguments;
+use crate::api::runtime::kernels::{LaunchAttribute, launch_with_attributes};
+use crate::context::{Context, Function, Launch, Module, Stream};
+use crate::error::{Error, Result, valid};
+use crate::process::lock;
+use crate::{device, host};
+
+const SM_COUNT: u32 = 16;
+const LOADED: u32 = 1;
+
+/// The launches that programs of CUDA 3 and earlier describe a step at a time.
+static DRAFTS: Mutex<BTreeMap<Function, Launch>> = Mutex::new(BTreeMap::new());
+
+/// The size of a launch, as the driver's structs hold it.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub(super) struct Shape {
+    grid: [u32; 3],
+    block: [u32; 3],
+    shared_bytes: u32,
+}
+
+/// A `CUlaunchConfig`.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub(crate) struct Config {
+    shape: Shape,
+    stream: Stream,
+    attributes: In<LaunchAttribute>,
+    attribute_count: u32,
+}
+
+/// The program's way to tell the dynamic shared memory of a block of some size.
+type SharedBytesOf = Option<extern "C" fn(u32) -> u64>;
+
+impl Shape {
+    pub(super) fn with(self, function: Function, pointers: In<u64>, extra: In<u64>) -> Result<Launch> {
+        Ok(Launch {
+            function,
+            grid: Dim3(self.grid),
+            block: Dim3(self.block),
+            shared_bytes: self.shared_bytes.into(),
+            cooperative: false,
+            arguments: arguments::gather(function, pointers, extra)?,
+        })
+    }
+}
+
+fn attribute(function: Function, id: u32) -> Result<u32> {
+    let info = Context::live()?.function_info(function)?;
+    Ok(match id {
+        0 => info.max_threads,
+        1 => info.static_shared_bytes,
+        2 => info.constant_bytes as u32,
+        3 => info.local_bytes,
+        4 => info.registers,
+        5 => info.capability,
+        6 => device::CAPABILITY,
+        8 => info.max_dynamic_shared_bytes,
+        9 => info.carveout as u32,
+        7 | 10..=15 => 0, // The cache mode, and clusters.
+        _ => return Err(Error::InvalidValue),
+    })
+}
+
+/// The size of block that puts most threads on an SM, and how many such blocks the device holds.
+fn best_block(function: Function, shared_bytes: impl Fn(u32) -> u64, limit: u32) -> Result<(u32, u32)> {
+    let context = Context::live()?;
+    let largest = context.function_info(function)?.max_threads.min(if limit == 0 { u32::MAX } else { limit });
+    let mut best = (0, 0);
+    for warps in (1..=largest.div_ceil(WARP_SIZE as u32)).rev() {
+        let threads = largest.min(warps * WARP_SIZE as u32);
+        let blocks = context.occupancy(function, threads, shared_bytes(threads))?;
+        if threads * blocks > best.0 * best.1 {
+            best = (threads, blocks);
+        }
+    }
+    Ok((best.0, best.1 * context.attribute(SM_COUNT)?))
+}
+
+fn draft<T>(function: Function, access: impl FnOnce(&mut Launch) -> T) -> Result<T> {
+    Context::live()?.parameters(function)?;
+    let (grid, block) = Default::default();
+    let blank = Launch { function, grid, block, shared_bytes: 0, cooperative: false, arguments: Vec::new() };
+    Ok(access(lock(&DRAFTS).entry(function).or_insert(blank)))
+}
+
+fn set_argument(function: Function, offset: u32, value: &[u8]) -> Result {
+    draft(function, |launch| arguments::place(&mut launch.arguments, offset.into(), value))?
+}
+
+fn launch_draft(function: Function, width: u32, height: u32, stream: Stream) -> Result {
+    let launch = draft(function, |launch| Launch { grid: Dim3([width, height, 1]), ..launch.clone() })?;
+    Context::live()?.launch(launch, stream)
+}
+
+entry_points! { via after_init;
+    fn cuFuncGetAttribute(value: Out<u32>, id: u32, function: Function) { value.set(attribute(function, id)?) }
+    fn cuFuncSetAttribute(function: Function, id: u32, value: i32) { Context::live()?.set_function_attribute(function, id, value) }
+    fn cuKernelSetAttribute(id: u32, value: i32, kernel: Function) { Context::live()?.set_function_attribute(kernel, id, value) }
+    fn cuFuncSetCacheConfig(function: Function, config: u32) { Context::live()?.set_cache_config(function, config) }
+    fn cuFuncSetSharedMemConfig(function: Function, config: u32) { Context::live()?.parameters(function).and(valid(config <= 2)) }
+    fn cuFuncGetName(name: Out<u64>, function: Function) { name.set(Context::live()?.function_name(function)?) }
+    fn cuFuncGetModule(module: Out<Module>, function: Function) { module.set(Context::live()?.function_info(function)?.module) }
+    fn cuFuncLoad(function: Function) { Context::live()?.parameters(function).map(drop) }
+    fn cuFuncIsLoaded(state: Out<u32>, function: Function) { Context::live()?.parameters(function).and_then(|_| state.set(LOADED)) }
+
+    fn cuKernelGetFunction(function: Out<Function>, kernel: Function) {
+        Context::live()?.parameters(kernel).and_then(|_| function.set(kernel))
+    }
+
+    fn cuFuncGetParamInfo(function: Function, index: usize, offset: Out<u64>, bytes: Out<u64>) {
+        let parameters = Context::live()?.parameters(function)?;
+        let parameter = parameters.get(index).ok_or(Error::InvalidValue)?;
+        bytes.offer(parameter.len() as u64);
+        offset.set(parameter.start.into())
+    }
+}
+
+entry_points! { via in_context;
+    fn cuOccupancyMaxActiveBlocksPerMultiprocessor(blocks: Out<u32>, function: Function, threads: u32, shared_bytes: u64) {
+        blocks.set(Context::live()?.occupancy(function, threads, shared_bytes)?)
+    }
+
+    fn cuOccupancyAvailableDynamicSMemPerBlock(bytes: Out<u64>, function: Function, blocks: u32, threads: u32) {
+        bytes.set(Context::live()?.available_shared_bytes(function, blocks, threads)?)
+    }
+
+    fn cuOccupancyMaxPotentialBlockSize(
+        blocks: Out<u32>, threads: Out<u32>, function: Function, varying: SharedBytesOf, fixed: u64, limit: u32,
+    ) {
+        let best = best_block(function, |threads| varying.map_or(fixed, |bytes_of| bytes_of(threads)), limit)?;
+        threads.set(best.0).and(blocks.set(best.1))
+    }
+
+    fn cuLaunchKernel | cuLaunchKernel_ptsz(
+        function: Function, grid_x: u32, grid_y: u32, grid_z: u32, x: u32, y: u32, z: u32, shared_bytes: u32,
+        stream: Stream, pointers: In<u64>, extra: In<u64>,
+    ) {
+        let shape = Shape { grid: [grid_x, grid_y, grid_z], block: [x, y, z], shared_bytes };
+        Context::live()?.launch(shape.with(function, pointers, extra)?, stream)
+    }
+
+    fn cuLaunchCooperativeKernel | cuLaunchCooperativeKernel_ptsz(
+        function: Function, grid_x: u32, grid_y: u32, grid_z: u32, x: u32, y: u32, z: u32, shared_bytes: u32,
+        stream: Stream, pointers: In<u64>,
+    ) {
+        let shape = Shape { grid: [grid_x, grid_y, grid_z], block: [x, y, z], shared_bytes };
+        Context::live()?.launch(Launch { cooperative: true, ..shape.with(function, pointers, In::NULL)? }, stream)
+    }
+
+    fn cuLaunchKernelEx | cuLaunchKernelEx_ptsz(config: In<Config>, function: Function, pointers: In<u64>, extra: In<u64>) {
+        let Config { shape, stream, attributes, attribute_count } = config.get()?;
+        launch_with_attributes(shape.with(function, pointers, extra)?, stream, &attributes.to_vec(attribute_count as usize)?)
+    }
+
+    fn cuFuncSetBlockShape(function: Function, x: u32, y: u32, z: u32) { draft(function, |it| it.block = Dim3([x, y, z])) }
+    fn cuFuncSetSharedSize(function: Function, bytes: u32) { draft(function, |it| it.shared_bytes = bytes.into()) }
+    fn cuParamSetSize(function: Function, bytes: u32) { set_argument(function, bytes, &[]) }
+    fn cuParamSeti(function: Function, offset: u32, value: u32) { set_argument(function, offset, &value.to_le_bytes()) }
+    fn cuParamSetf(function: Function, offset: u32, value: f32) { set_argument(function, offset, &value.to_le_bytes()) }
+
+    fn cuParamSetv(function: Function, offset: u32, value: In<u8>, bytes: u32) {
+        valid(!value.is_null())?;
+        host::with_bytes(value.address(), bytes.into(), |value| set_argument(function, offset, value))
+    }
+
+    fn cuLaunch(function: Function) { launch_draft(function, 1, 1, Stream::DEFAULT) }
+    fn cuLaunchGrid(function: Function, width: u32, height: u32) { launch_draft(function, width, height, Stream::DEFAULT) }
+    fn cuLaunchGridAsync(function: Function, width: u32, height: u32, stream: Stream) { launch_draft(function, width, height, stream) }
+}
+
+// These add only a last argument that changes nothing here: the device, or a flag about caching.
+aliases! {
+    cuKernelGetAttribute = cuFuncGetAttribute;
+    cuKernelGetLibrary = cuFuncGetModule;
+    cuKernelGetName = cuFuncGetName;
+    cuKernelGetParamInfo = cuFuncGetParamInfo;
+    cuKernelSetCacheConfig = cuFuncSetCacheConfig;
+    cuOccupancyMaxActiveBlocksPerMultiprocessorWithFlags = cuOccupancyMaxActiveBlocksPerMultiprocessor;
+    cuOccupancyMaxPotentialBlockSizeWithFlags = cuOccupancyMaxPotentialBlockSize;
+}

@@ -1,0 +1,10 @@
+//! The C functions that programs call. Each turns C arguments into typed ones, and asks the context.
+
+mod abi;
+mod arguments;
+mod driver;
+mod examine;
+mod graphics;
+mod legacy;
+mod runtime;
+mod unsupported;

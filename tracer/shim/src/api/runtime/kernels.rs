@@ -1,0 +1,210 @@
+//! Launching kernels, and asking about them.
+
+use std::cell::RefCell;
+
+use super::{call, context, only_device, registry, version};
+use crate::api::abi::{CDim3, In, Out, entry_points};
+use crate::context::{Event, Function, Launch, Stream};
+use crate::device;
+use crate::error::{Error, Result, valid};
+
+/// The launch attributes that change what a launch does, by CUDA's numbers. The others are hints.
+const COOPERATIVE: u32 = 2;
+const CLUSTER_EXTENT: u32 = 4;
+const PROGRAMMATIC_EVENT: u32 = 7;
+const COMPLETION_EVENT: u32 = 12;
+
+/// What stands between `<<<` and `>>>`.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub(crate) struct Configuration {
+    pub grid: CDim3,
+    pub block: CDim3,
+    pub shared_bytes: u64,
+    pub stream: Stream,
+}
+
+/// `cudaLaunchConfig_t`.
+#[derive(Clone, Copy)]
+#[repr(C)]
+struct ExtendedConfiguration {
+    basic: Configuration,
+    attributes: In<LaunchAttribute>,
+    attribute_count: u32,
+}
+
+/// `cudaLaunchParams`: one device's part of a launch over several.
+#[derive(Clone, Copy)]
+#[repr(C)]
+struct DeviceLaunch {
+    function: u64,
+    grid: CDim3,
+    block: CDim3,
+    arguments: In<u64>,
+    shared_bytes: u64,
+    stream: Stream,
+}
+
+/// `cudaLaunchAttribute`.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub(crate) struct LaunchAttribute {
+    id: u32,
+    value: [u64; 8],
+}
+
+/// The start of `cudaFuncAttributes`, which all versions share.
+#[derive(Clone, Copy)]
+#[repr(C, packed(4))]
+struct FunctionAttributes {
+    static_shared_bytes: u64,
+    constant_bytes: u64,
+    local_bytes: u64,
+    max_threads: u32,
+    registers: u32,
+    ptx_version: u32,
+    binary_version: u32,
+    caches_globals_in_l1: u32,
+    max_dynamic_shared_bytes: u32,
+    carveout: i32,
+}
+
+thread_local! {
+    /// A stack, because an argument of one launch may be an expression that launches.
+    static CONFIGURATIONS: RefCell<Vec<Configuration>> = const { RefCell::new(Vec::new()) };
+}
+
+/// A launch of the kernel that a host function stands for.
+pub(super) fn describe(
+    function: u64,
+    configuration: Configuration,
+    arguments: In<u64>,
+    extra: In<u64>,
+) -> Result<Launch> {
+    let (function, Configuration { grid, block, shared_bytes, .. }) =
+        (registry::function(function)?, configuration);
+    crate::api::legacy::apply_texture_modes()?;
+    let arguments = crate::api::arguments::gather(function, arguments, extra)?;
+    Ok(Launch {
+        function,
+        grid: grid.into(),
+        block: block.into(),
+        shared_bytes,
+        cooperative: false,
+        arguments,
+    })
+}
+
+fn launch(function: u64, configuration: Configuration, arguments: In<u64>, cooperative: bool) -> Result {
+    context()?.launch(
+        Launch { cooperative, ..describe(function, configuration, arguments, In::NULL)? },
+        configuration.stream,
+    )
+}
+
+/// Launches with the attributes that the runtime and the driver share.
+pub(crate) fn launch_with_attributes(
+    mut launch: Launch,
+    stream: Stream,
+    attributes: &[LaunchAttribute],
+) -> Result {
+    let mut events = Vec::new();
+    for &LaunchAttribute { id, value: [first, second, ..] } in attributes {
+        match id {
+            COOPERATIVE => launch.cooperative = first as u32 != 0,
+            CLUSTER_EXTENT
+                if [first as u32, (first >> 32) as u32, second as u32].iter().any(|&size| size > 1) =>
+            {
+                crate::process::fail("cannot run a launch in clusters of thread blocks");
+                return Err(Error::NotSupported);
+            }
+            PROGRAMMATIC_EVENT | COMPLETION_EVENT => events.push(Event(first)),
+            _ => {}
+        }
+    }
+    context()?.launch(launch, stream)?;
+    events.into_iter().try_for_each(|event| context()?.record_event(event, stream, 0))
+}
+
+fn occupancy(out: Out<u32>, function: u64, threads: u32, shared_bytes: u64) -> Result {
+    out.set(context()?.occupancy(registry::function(function)?, threads, shared_bytes)?)
+}
+
+entry_points! { via call;
+    fn __cudaPushCallConfiguration(grid: CDim3, block: CDim3, shared_bytes: u64, stream: Stream) {
+        CONFIGURATIONS.with_borrow_mut(|stack| stack.push(Configuration { grid, block, shared_bytes, stream }));
+        Ok(())
+    }
+    fn __cudaPopCallConfiguration(grid: Out<CDim3>, block: Out<CDim3>, shared_bytes: Out<u64>, stream: Out<Stream>) {
+        let top = CONFIGURATIONS.with_borrow_mut(Vec::pop).ok_or(Error::MissingConfiguration)?;
+        grid.set(top.grid).and(block.set(top.block)).and(shared_bytes.set(top.shared_bytes)).and(stream.set(top.stream))
+    }
+
+    fn cudaLaunchKernel | cudaLaunchKernel_ptsz(function: u64, grid: CDim3, block: CDim3, arguments: In<u64>, shared_bytes: u64, stream: Stream) {
+        launch(function, Configuration { grid, block, shared_bytes, stream }, arguments, false)
+    }
+    // The program keeps this handle across resets, so it is just the host function.
+    fn __cudaGetKernel(out: Out<u64>, function: u64) { out.set(function) }
+    fn __cudaLaunchKernel | __cudaLaunchKernel_ptsz(function: u64, grid: CDim3, block: CDim3, arguments: In<u64>, shared_bytes: u64, stream: Stream) {
+        launch(function, Configuration { grid, block, shared_bytes, stream }, arguments, false)
+    }
+    fn cudaLaunchCooperativeKernel | cudaLaunchCooperativeKernel_ptsz(
+        function: u64, grid: CDim3, block: CDim3, arguments: In<u64>, shared_bytes: u64, stream: Stream,
+    ) {
+        launch(function, Configuration { grid, block, shared_bytes, stream }, arguments, true)
+    }
+    fn cudaLaunchCooperativeKernelMultiDevice(launches: In<DeviceLaunch>, devices: u32, _flags: u32) {
+        valid(devices == 1)?;
+        let DeviceLaunch { function, grid, block, arguments, shared_bytes, stream } = launches.get()?;
+        launch(function, Configuration { grid, block, shared_bytes, stream }, arguments, true)
+    }
+    fn cudaLaunchKernelExC | cudaLaunchKernelExC_ptsz(configuration: In<ExtendedConfiguration>, function: u64, arguments: In<u64>) {
+        let ExtendedConfiguration { basic, attributes, attribute_count } = configuration.get()?;
+        launch_with_attributes(describe(function, basic, arguments, In::NULL)?, basic.stream, &attributes.to_vec(attribute_count as usize)?)
+    }
+
+    fn cudaGetKernel(out: Out<Function>, function: u64) { out.set(registry::function(function)?) }
+    fn cudaGetFuncBySymbol(out: Out<Function>, function: u64) { out.set(registry::function(function)?) }
+    fn cudaFuncGetName(out: Out<u64>, function: u64) { out.set(context()?.function_name(registry::function(function)?)?) }
+    fn cudaFuncGetParamInfo(function: u64, index: usize, offset: Out<usize>, bytes: Out<usize>) {
+        let parameters = context()?.parameters(registry::function(function)?)?;
+        let parameter = parameters.get(index).ok_or(Error::InvalidValue)?;
+        bytes.offer(parameter.len());
+        offset.set(parameter.start as usize)
+    }
+    fn cudaFuncGetAttributes(out: Out<FunctionAttributes>, function: u64) {
+        let info = context()?.function_info(registry::function(function)?)?;
+        if version::linked() >= 12_000 {
+            // The fields about clusters follow.
+            out.cast().set([0u8; 144])?;
+        }
+        out.set(FunctionAttributes {
+            static_shared_bytes: info.static_shared_bytes.into(),
+            constant_bytes: info.constant_bytes,
+            local_bytes: info.local_bytes.into(),
+            max_threads: info.max_threads,
+            registers: info.registers,
+            ptx_version: info.capability,
+            binary_version: info.capability.max(device::CAPABILITY),
+            caches_globals_in_l1: 0,
+            max_dynamic_shared_bytes: info.max_dynamic_shared_bytes,
+            carveout: info.carveout,
+        })
+    }
+    fn cudaFuncSetAttribute(function: u64, id: u32, value: i32) { context()?.set_function_attribute(registry::function(function)?, id, value) }
+    fn cudaKernelSetAttributeForDevice(function: u64, id: u32, value: i32, device: i32) {
+        only_device(device).and_then(|()| context()?.set_function_attribute(registry::function(function)?, id, value))
+    }
+    fn cudaFuncSetCacheConfig(function: u64, config: u32) { context()?.set_cache_config(registry::function(function)?, config) }
+    fn cudaFuncSetSharedMemConfig(function: u64, config: u32) { registry::function(function).and(valid(config <= 2)) }
+
+    fn cudaOccupancyMaxActiveBlocksPerMultiprocessor(out: Out<u32>, function: u64, threads: u32, shared_bytes: u64) {
+        occupancy(out, function, threads, shared_bytes)
+    }
+    fn cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags(out: Out<u32>, function: u64, threads: u32, shared_bytes: u64, flags: u32) {
+        valid(flags <= 1).and_then(|()| occupancy(out, function, threads, shared_bytes))
+    }
+    fn cudaOccupancyAvailableDynamicSMemPerBlock(out: Out<u64>, function: u64, blocks: u32, threads: u32) {
+        out.set(context()?.available_shared_bytes(registry::function(function)?, blocks, threads)?)
+    }
+}

@@ -1,0 +1,7 @@
+//! The programs and libraries in this process: which CUDA runtime each uses, and how its calls get here.
+
+pub(crate) mod elf;
+pub(crate) mod exports;
+mod patch;
+mod stripped;
+pub(crate) mod version;
