@@ -1,4 +1,12 @@
-//! The instructions of the host that the model uses if they are there.
+//! What the model uses of the host: its locks, and some instructions if they are there.
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+/// Locks a mutex even if a thread panicked with it, since that panic ends the replay anyway.
+#[inline]
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
 
 /// Runs `body`, which must be `#[inline(always)]`, in a copy compiled for AVX2 and the bit instructions if the
 /// processor has them. The model is mostly arithmetic on bit masks, which they shorten.

@@ -16,17 +16,21 @@ mod host;
 pub mod mechanism;
 pub mod memory;
 mod message;
+mod meter;
 mod options;
+mod parts;
+mod plugin;
 mod registry;
 mod sm;
 mod statistics;
 
 pub use crate::sm::scheduler::{Schedulable, WarpScheduler};
 pub use crate::sm::{MAX_WARPS, WarpSet, WarpSlot};
-pub use engine::{Meter, WallTimes, check, replay};
+pub use engine::{check, replay};
 pub use message::{Request, RequestKind, Requester, SECTOR_BYTES, SEGMENT_BYTES};
+pub use meter::{Meter, WallTimes};
 pub use options::{Options, ReplayError};
-pub use registry::{Description, Family, Plugin, Registry};
+pub use plugin::{Description, Family, Plugin, Registry};
 pub use statistics::{Counter, Merge, Ratio, Tally};
 
 /// A time, in core cycles from the start of a replay.

@@ -1,105 +1,11 @@
-//! Policies and mechanisms by name.
+//! The list of built-in policies and mechanisms.
 
-use std::any::Any;
-use std::sync::Arc;
-
-use warpreel_formats::config::{ConfigError, Key, Kind, Schema, section, suggest};
-
-use crate::{Counter, Ratio, cache, memory};
-
-section! {
-    /// The hardware that a design adds to the built-in model.
-    pub struct MechanismsConfig in "" {
-        /// Hardware ideas to add to the design, by name.
-        mechanisms: Vec<String> = Vec::new() => Kind::Policies("mechanism");
-    }
-}
-
-/// A kind of pluggable part. The trait object of each policy trait is one, as `dyn Replacement`.
-pub trait Family: 'static {
-    /// What configs call the family, as in `warp scheduler`.
-    const NAME: &'static str;
-    /// The function that makes one part.
-    type Build: Copy + Send + Sync;
-}
-
-/// A policy or a mechanism, with all that it declares.
-///
-/// ```
-/// use warpreel_timing::cache::set_index::SetIndex;
-/// use warpreel_timing::{Plugin, Registry};
-///
-/// struct OneSet;
-/// impl SetIndex for OneSet {
-///     fn set(&self, _address: u64) -> usize {
-///         0
-///     }
-/// }
-/// const ONE_SET: Plugin<dyn SetIndex> = Plugin::<dyn SetIndex>::new("one-set", "Uses set 0 alone.", |_, _| Box::new(OneSet));
-///
-/// assert!(Registry::builtin().with(ONE_SET).schema().is_ok());
-/// ```
-pub struct Plugin<F: Family + ?Sized> {
-    description: Description,
-    build: F::Build,
-}
-
-/// What a [`Plugin`] declares.
-#[derive(Clone, Copy, Debug)]
-#[non_exhaustive]
-pub struct Description {
-    /// Its [`Family::NAME`].
-    pub family: &'static str,
-    /// The name that a config chooses it by.
-    pub name: &'static str,
-    /// What it does, in a sentence.
-    pub summary: &'static str,
-    /// Its config keys.
-    pub keys: &'static [Key],
-    /// Its counters.
-    pub counters: &'static [Counter],
-    /// Ratios of its counters.
-    pub ratios: &'static [Ratio],
-}
-
-impl<F: Family + ?Sized> Plugin<F> {
-    /// A part with no keys or counters of its own. `name` is in lower case, with `-` between words.
-    pub const fn new(name: &'static str, summary: &'static str, build: F::Build) -> Self {
-        let description =
-            Description { family: F::NAME, name, summary, keys: &[], counters: &[], ratios: &[] };
-        Self { description, build }
-    }
-
-    /// Declares its config keys.
-    pub const fn keys(mut self, keys: &'static [Key]) -> Self {
-        self.description.keys = keys;
-        self
-    }
-
-    /// Declares a mechanism's counters.
-    pub const fn counters(mut self, counters: &'static [Counter]) -> Self {
-        self.description.counters = counters;
-        self
-    }
-
-    /// Declares ratios of a mechanism's counters.
-    pub const fn ratios(mut self, ratios: &'static [Ratio]) -> Self {
-        self.description.ratios = ratios;
-        self
-    }
-}
-
-/// Every policy and mechanism that configs can name.
-#[derive(Clone)]
-pub struct Registry {
-    /// Each value is the [`Plugin`] that the description came from.
-    plugins: Vec<(Description, Arc<dyn Any + Send + Sync>)>,
-}
+use crate::{Registry, cache, memory};
 
 impl Registry {
     /// The policies and mechanisms that come with warpreel.
     pub fn builtin() -> Self {
-        let mut registry = Self { plugins: Vec::new() };
+        let mut registry = Self::empty();
         cache::replacement::register(&mut registry);
         cache::set_index::register(&mut registry);
         crate::sm::register(&mut registry);
@@ -107,58 +13,5 @@ impl Registry {
         memory::address_map::register(&mut registry);
         memory::scheduler::register(&mut registry);
         registry
-    }
-
-    /// Adds a policy or a mechanism.
-    #[must_use]
-    pub fn with<F: Family + ?Sized>(mut self, plugin: Plugin<F>) -> Self {
-        self.add(plugin);
-        self
-    }
-
-    pub(crate) fn add<F: Family + ?Sized>(&mut self, plugin: Plugin<F>) {
-        self.plugins.push((plugin.description, Arc::new(plugin)));
-    }
-
-    /// What each policy and mechanism declares.
-    pub fn descriptions(&self) -> impl Iterator<Item = &Description> {
-        self.plugins.iter().map(|(description, _)| description)
-    }
-
-    /// The keys and names that configs can use. Refuses a name or a key that is declared twice.
-    pub fn schema(&self) -> Result<Schema, ConfigError> {
-        let mut schema = crate::design::schema();
-        for (position, &Description { family, name, keys, .. }) in self.descriptions().enumerate() {
-            if self.descriptions().take(position).any(|other| (other.family, other.name) == (family, name)) {
-                return Err(ConfigError::new(format!("the {family} `{name}` is registered twice")));
-            }
-            schema.add_name(family, name);
-            keys.iter().try_for_each(|&key| schema.add_key(key))?;
-        }
-        Ok(schema)
-    }
-
-    /// The declarations of a name. The error lists the names that its family has.
-    pub(crate) fn describe(&self, family: &str, name: &str) -> Result<&Description, ConfigError> {
-        let members = || self.descriptions().filter(|description| description.family == family);
-        members().find(|description| description.name == name).ok_or_else(|| {
-            let known: Vec<_> = members().map(|description| description.name).collect();
-            let (near, known) = (suggest(name, &known), known.join(", "));
-            ConfigError::new(format!("there is no {family} `{name}`{near}; choose from {known}"))
-        })
-    }
-
-    /// The function that makes the part of this name, if it is of this type. Mechanisms for SMs and
-    /// for memory partitions are two types that share a family name.
-    pub(crate) fn find<F: Family + ?Sized>(&self, name: &str) -> Option<F::Build> {
-        let mut named = self.plugins.iter().filter(|(description, _)| description.name == name);
-        named.find_map(|(_, plugin)| Some(plugin.downcast_ref::<Plugin<F>>()?.build))
-    }
-
-    /// The function that makes the policy of this name.
-    pub(crate) fn get<F: Family + ?Sized>(&self, name: &str) -> Result<F::Build, ConfigError> {
-        self.describe(F::NAME, name)?;
-        self.find::<F>(name)
-            .ok_or_else(|| ConfigError::new(format!("the {} `{name}` does not fit here", F::NAME)))
     }
 }

@@ -5,6 +5,7 @@
 mod check;
 mod device;
 mod gpgpusim;
+mod plugins;
 mod presets;
 #[cfg(test)]
 mod tests;
@@ -19,7 +20,7 @@ pub use crate::dispatch::keys::LaunchConfig;
 pub use crate::fabric::keys::{CopyConfig, CrossbarConfig};
 pub use crate::memory::dram::keys::DramConfig;
 pub use crate::memory::l2::keys::L2Config;
-pub use crate::registry::MechanismsConfig;
+pub use crate::plugin::MechanismsConfig;
 pub use crate::sm::keys::{
     ConstantCacheConfig, InstructionCacheConfig, L1Config, SharedConfig, SmConfig, TextureCacheConfig,
 };

@@ -12,7 +12,7 @@ use crate::cache::keys::WriteHit;
 use crate::clock::ClockConfig;
 use crate::fabric::keys::CrossbarConfig;
 use crate::memory::dram::keys::DramConfig;
-use crate::registry::MechanismsConfig;
+use crate::plugin::MechanismsConfig;
 use crate::sm::keys::{L1Config, SmConfig};
 
 fn parse(text: &str) -> Result<Config, String> {

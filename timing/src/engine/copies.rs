@@ -4,9 +4,9 @@ use warpreel_formats::config::Config;
 use warpreel_formats::trace::{Transfer, TransferKind};
 
 use super::machine::Machine;
-use super::mail::lock;
 use crate::clock::ClockConfig;
 use crate::fabric::keys::CopyConfig;
+use crate::host::lock;
 use crate::memory::dram::keys::DramConfig;
 use crate::memory::l2::keys::L2Config;
 use crate::{Cycle, SECTOR_BYTES, SEGMENT_BYTES};

@@ -10,17 +10,17 @@ use warpreel_formats::trace::{KernelId, StreamId, Trace, Transfer};
 
 use super::copies;
 use super::machine::{Machine, window};
-use super::mail::lock;
 use super::plan::Job;
+use crate::engine::layout::{Instructions, LaunchCounters, Layout, Scope};
+use crate::engine::profile::ProfileTable;
+use crate::host::lock;
 use crate::mechanism::PartitionMechanism;
 use crate::memory::dram::keys::DramConfig;
 use crate::message::LaunchSlot;
-use crate::registry::MechanismsConfig;
+use crate::plugin::MechanismsConfig;
 use crate::sm::keys::SmConfig;
 use crate::sm::{RetiredBlock, Sm};
 use crate::statistics::activity::Sampler;
-use crate::statistics::layout::{Instructions, LaunchCounters, Layout, Scope};
-use crate::statistics::profile::ProfileTable;
 use crate::{Cycle, Family, NEVER, Options, Registry, ReplayError, Tally};
 
 /// Windows in the first interval of activity.

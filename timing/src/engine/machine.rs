@@ -15,17 +15,17 @@ use std::sync::Mutex;
 use crossbeam::utils::CachePadded;
 use warpreel_formats::config::{Config, ConfigError};
 
-use super::mail::{Link, lock};
+use super::mail::Link;
 use super::memory_side::{self, Replies, Requests, run_partition};
 use super::sm_process::{Report, SmProcess};
 use crate::clock::ClockConfig;
-use crate::fabric::Timed;
 use crate::fabric::keys::CrossbarConfig;
-use crate::host::with_bit_instructions;
+use crate::host::{lock, with_bit_instructions};
 use crate::memory::dram::keys::DramConfig;
 use crate::memory::l2::keys::L2Config;
 use crate::memory::{Partition, Waiter};
 use crate::message::Reply;
+use crate::parts::packet::Timed;
 use crate::sm::keys::SmConfig;
 use crate::{Cycle, NEVER, Options, Registry, Request};
 

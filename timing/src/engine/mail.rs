@@ -3,19 +3,14 @@
 //! Everything is held twice. In one step the writer has one side and the reader the other, so what
 //! is written in a step is read in the next, however threads are timed.
 
+use std::sync::Mutex;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use crossbeam::utils::CachePadded;
 
 use super::machine::Step;
-
-/// Locks a mutex even if a thread panicked with it, since that panic ends the replay anyway.
-#[inline]
-pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
+use crate::host::lock;
 
 struct Batch<T> {
     /// Spares the reader the lock when there is nothing to read.

@@ -2,13 +2,14 @@
 
 mod coordinator;
 mod copies;
+mod layout;
 mod ledger;
 mod machine;
 mod mail;
 mod memory_side;
-mod meter;
 mod plan;
 mod pool;
+mod profile;
 mod sm_process;
 mod streams;
 #[cfg(test)]
@@ -22,15 +23,14 @@ use coordinator::{Coordinator, Inputs};
 use crossbeam::utils::CachePadded;
 use ledger::Ledger;
 use machine::{Machine, Outcome, Step};
-use mail::lock;
-pub use meter::{Meter, WallTimes};
 use plan::Plan;
 use pool::{Next, Steps};
 use warpreel_formats::config::{Config, Schema};
 use warpreel_formats::results::{RunResult, SCHEMA};
 use warpreel_formats::trace::Trace;
 
-use crate::{Options, Registry, ReplayError};
+use crate::host::lock;
+use crate::{Meter, Options, Registry, ReplayError};
 
 /// A step is shared among threads when recent ones had this many instructions and messages each.
 const WORTH_SHARING: u64 = 32;

@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 use crossbeam::channel::{Receiver, Sender};
 use crossbeam::utils::CachePadded;
 
-use super::mail::lock;
+use crate::host::lock;
 
 /// The step number that ends the work.
 const DONE: u64 = u64::MAX;

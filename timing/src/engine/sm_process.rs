@@ -4,11 +4,12 @@ use warpreel_formats::config::{Config, ConfigError};
 use warpreel_formats::trace::TraceError;
 
 use super::machine::{Machine, Outcome, Step};
-use super::mail::lock;
 use crate::clock::ClockConfig;
-use crate::fabric::credit::Credit;
 use crate::fabric::keys::CrossbarConfig;
-use crate::fabric::{Flits, Port};
+use crate::host::lock;
+use crate::parts::Port;
+use crate::parts::credit::Credit;
+use crate::parts::packet::Flits;
 use crate::sm::{ChildEvent, Sm};
 use crate::{Cycle, NEVER, Registry};
 

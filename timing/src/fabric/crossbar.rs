@@ -7,11 +7,11 @@ use std::collections::VecDeque;
 
 use warpreel_formats::config::Config;
 
-use super::credit::Credit;
-use super::wheel::Wheel;
 use crate::clock::Clock;
 use crate::clock::ClockConfig;
 use crate::fabric::keys::CrossbarConfig;
+use crate::parts::credit::Credit;
+use crate::parts::wheel::Wheel;
 use crate::{Cycle, NEVER};
 
 type Tick = u64;

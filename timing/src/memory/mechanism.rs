@@ -4,7 +4,7 @@ use warpreel_formats::config::Config;
 
 use crate::cache::Line;
 use crate::message::LaunchSlot;
-use crate::registry::MechanismsConfig;
+use crate::plugin::MechanismsConfig;
 use crate::sm::Failure;
 use crate::{Cycle, Family, NEVER, Registry, Request, RequestKind, Requester, SECTOR_BYTES, Tally};
 

@@ -8,9 +8,9 @@ use warpreel_formats::config::{Config, ConfigError};
 use super::statistics::Failure;
 use crate::cache::keys::{Allocate, CacheConfig};
 use crate::cache::{Evicted, Line, Place, Tags};
-use crate::fabric::Port;
 use crate::host::prefetch;
 use crate::message::Reply;
+use crate::parts::Port;
 use crate::{Cycle, NEVER, Registry, Request, RequestKind, Requester};
 
 /// Requests that wait for the crossbar.

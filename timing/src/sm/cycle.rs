@@ -13,8 +13,8 @@ use super::issue::MAX_SCHEDULERS;
 use super::operands::BankSet;
 use super::units::{ClassSet, UnitClass};
 use super::{Sm, WarpSet};
-use crate::fabric::Port;
 use crate::host::with_bit_instructions;
+use crate::parts::Port;
 use crate::{Cycle, NEVER, RequestKind};
 
 /// What the later stages can change for the issue stage.

@@ -5,8 +5,8 @@ use warpreel_formats::config::{Config, ConfigError};
 use super::cache::{Cache, NO_LINE, Read, Reader};
 use super::state::State;
 use super::{WarpSet, WarpSlot};
-use crate::fabric::Port;
 use crate::message::Reply;
+use crate::parts::Port;
 use crate::sm::keys::InstructionCacheConfig;
 use crate::{Cycle, Registry, RequestKind, counters};
 

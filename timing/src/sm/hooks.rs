@@ -9,7 +9,7 @@ use super::lsu::DelayLine;
 use super::state::{MAX_CAUSES, State};
 use super::{Failure, MAX_WARPS, SlotUse, WarpSet, WarpSlot};
 use crate::mechanism::{Intake, L1Request, Lookup, Route, SmControl, SmMechanism};
-use crate::registry::MechanismsConfig;
+use crate::plugin::MechanismsConfig;
 use crate::sm::keys::L1Config;
 use crate::{Counter, Cycle, Description, Family, NEVER, Registry, Tally};
 

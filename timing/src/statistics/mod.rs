@@ -2,8 +2,6 @@
 
 pub(crate) mod activity;
 mod counter;
-pub(crate) mod layout;
-pub(crate) mod profile;
 
 pub use counter::{Counter, Merge, Ratio, Tally};
 

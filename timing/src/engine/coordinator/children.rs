@@ -3,11 +3,11 @@
 use rustc_hash::FxHashMap;
 
 use super::Coordinator;
-use crate::engine::mail::lock;
+use crate::engine::layout::LaunchCounters;
 use crate::engine::plan::Job;
 use crate::engine::streams::Queue;
+use crate::host::lock;
 use crate::sm::{ChildEvent, ChildEventKind, Sm};
-use crate::statistics::layout::LaunchCounters;
 use crate::{Cycle, NEVER, ReplayError};
 
 /// CUDA's limit on how deeply parents can wait for children.

@@ -8,7 +8,7 @@ use warpreel_formats::trace::{StreamId, Transfer, TransferKind};
 use super::design_with;
 use crate::engine::copies::fill_l2;
 use crate::engine::machine::{Machine, Step, window};
-use crate::engine::mail::lock;
+use crate::host::lock;
 use crate::message::Reply;
 use crate::{Cycle, Options, Registry, Request, RequestKind, Requester, Tally};
 

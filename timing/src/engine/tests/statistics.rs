@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use super::*;
-use crate::statistics::layout::{Layout, Scope};
+use crate::engine::layout::{Layout, Scope};
 
 #[test]
 fn ratios_follow_from_the_counts() {

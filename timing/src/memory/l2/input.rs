@@ -8,8 +8,8 @@ use std::collections::VecDeque;
 use std::ops::Range;
 
 use crate::NEVER;
-use crate::fabric::{Flits, Timed};
 use crate::message::{Request, sector_count};
+use crate::parts::packet::{Flits, Timed};
 
 /// The port takes a packet only while the input queue has this many free entries.
 const ENTRIES_PER_PACKET: usize = 4;

@@ -20,12 +20,12 @@ use super::mechanism::{L2Event, L2Outcome};
 use super::{Shared, Waiter};
 use crate::clock::Clock;
 use crate::clock::ClockConfig;
-use crate::fabric::credit::Credit;
 use crate::fabric::keys::CrossbarConfig;
-use crate::fabric::{Flits, Timed};
 use crate::host::prefetch;
 use crate::memory::l2::keys::L2Config;
 use crate::message::{LaunchSlot, Reply};
+use crate::parts::credit::Credit;
+use crate::parts::packet::{Flits, Timed};
 use crate::sm::Failure;
 use crate::{Cycle, NEVER, Registry, Request, RequestKind};
 

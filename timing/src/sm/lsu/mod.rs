@@ -24,8 +24,8 @@ use super::operands::{BankSet, InFlight};
 use super::profile::Column;
 use super::state::State;
 use super::statistics::LoadLatency;
-use crate::fabric::Port;
 use crate::message::Reply;
+use crate::parts::Port;
 use crate::sm::keys::{ConstantCacheConfig, SharedConfig, SmConfig};
 use crate::{Cycle, NEVER, Registry, Request, RequestKind, Tally, counters};
 

@@ -2,8 +2,8 @@
 
 use super::access::TRANSACTION;
 use super::{Current, LoadStoreUnit, Target, send_directly};
-use crate::fabric::Port;
 use crate::mechanism::{L1Operation, L1Request, Lookup, Route};
+use crate::parts::Port;
 use crate::sm::cache::{Read, Reader};
 use crate::sm::hooks::Hook;
 use crate::sm::state::State;

@@ -7,9 +7,9 @@ use warpreel_formats::config::Config;
 use warpreel_formats::trace::{LaunchReader, Trace};
 
 use super::program::Program;
-use crate::fabric::Port;
 use crate::mechanism::{Issue, SmControl, SmMechanism};
-use crate::registry::MechanismsConfig;
+use crate::parts::Port;
+use crate::plugin::MechanismsConfig;
 use crate::sm::keys::SmConfig;
 use crate::sm::{ChildEvent, ChildEventKind, KernelCode, Profile, RetiredBlock, Sm};
 use crate::{Cycle, NEVER, Plugin, Registry, Request, RequestKind, Tally};

@@ -3,7 +3,7 @@
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
-use super::mail::lock;
+use crate::host::lock;
 
 /// Wall times that replays have added up. Measure on one thread of an idle machine.
 #[derive(Clone, Copy, Debug, Default)]
@@ -33,13 +33,13 @@ impl Meter {
         lock(&self.0).0
     }
 
-    pub(super) fn add_process(&self, started: Instant, part: impl FnOnce(&mut WallTimes) -> &mut Duration) {
+    pub(crate) fn add_process(&self, started: Instant, part: impl FnOnce(&mut WallTimes) -> &mut Duration) {
         let (elapsed, (times, longest)) = (started.elapsed(), &mut *lock(&self.0));
         *part(times) += elapsed;
         *longest = elapsed.max(*longest);
     }
 
-    pub(super) fn end_window(&self, serial_started: Instant) {
+    pub(crate) fn end_window(&self, serial_started: Instant) {
         let (elapsed, (times, longest)) = (serial_started.elapsed(), &mut *lock(&self.0));
         times.windows += 1;
         times.serial += elapsed;

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use super::credit::Credit;
-use super::{Flits, Timed};
+use super::packet::{Flits, Timed};
 use crate::message::{LaunchSlot, Reply, Request, sector_count};
 use crate::{Cycle, NEVER};
 

@@ -6,7 +6,6 @@ use std::sync::Arc;
 use warpreel_formats::config::{Config, ConfigError};
 use warpreel_formats::results::{Definition, Statistic, Statistics, Totals};
 
-use super::{Counter, Ratio, Tally};
 use crate::clock::ClockConfig;
 use crate::fabric::counters::{self as crossbar, PORT_CYCLES, ReplyTraffic, RequestTraffic};
 use crate::fabric::keys::CrossbarConfig;
@@ -15,7 +14,7 @@ use crate::memory::dram::{self, CHANNEL_CYCLES, DramCounters};
 use crate::memory::l2::keys::L2Config;
 use crate::memory::l2::{self, L2Counters};
 use crate::sm::keys::SmConfig;
-use crate::{Cycle, Description, sm};
+use crate::{Counter, Cycle, Description, Ratio, Tally, sm};
 
 crate::counters! {
     /// The counts that a result has beside its statistics.
