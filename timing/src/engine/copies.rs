@@ -1,9 +1,11 @@
 //! Copies and memsets: how long they take, and what they leave in the L2.
 
+use rustc_hash::FxHashMap;
 use warpreel_formats::config::Config;
 use warpreel_formats::trace::{Transfer, TransferKind};
 
 use super::machine::Machine;
+use super::streams::Queue;
 use crate::clock::ClockConfig;
 use crate::fabric::keys::CopyConfig;
 use crate::host::lock;
@@ -18,6 +20,8 @@ const CAPACITIES_KEPT: u64 = 4;
 #[derive(Default)]
 pub(super) struct CopyEngines {
     free: [Cycle; 3],
+    /// The transfer at the head of each queue, until it ends.
+    held: FxHashMap<Queue, Transfer>,
 }
 
 pub(super) fn bytes(transfer: &Transfer) -> u64 {
@@ -25,6 +29,14 @@ pub(super) fn bytes(transfer: &Transfer) -> u64 {
 }
 
 impl CopyEngines {
+    pub(super) fn hold(&mut self, queue: Queue, transfer: Transfer) {
+        self.held.insert(queue, transfer);
+    }
+
+    pub(super) fn take(&mut self, queue: Queue) -> Option<Transfer> {
+        self.held.remove(&queue)
+    }
+
     /// The cycles in which a transfer that is ready `now` starts and has ended.
     pub(super) fn schedule(&mut self, now: Cycle, transfer: &Transfer, config: &Config) -> (Cycle, Cycle) {
         let (copy, dram) = (CopyConfig::of(config), DramConfig::of(config));

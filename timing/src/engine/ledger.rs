@@ -9,17 +9,19 @@ use warpreel_formats::results::{
 use warpreel_formats::trace::{KernelId, StreamId, Trace, Transfer};
 
 use super::copies;
-use super::machine::{Machine, window};
+use super::layout::{Instructions, LaunchCounters, Layout, Scope};
+use super::machine::Machine;
 use super::plan::Job;
-use crate::engine::layout::{Instructions, LaunchCounters, Layout, Scope};
-use crate::engine::profile::ProfileTable;
+use super::profile::ProfileTable;
+use super::sm_process::SmProcess;
+use super::step::Step;
 use crate::host::lock;
 use crate::mechanism::PartitionMechanism;
 use crate::memory::dram::keys::DramConfig;
 use crate::message::LaunchSlot;
 use crate::plugin::MechanismsConfig;
+use crate::sm::RetiredBlock;
 use crate::sm::keys::SmConfig;
-use crate::sm::{RetiredBlock, Sm};
 use crate::statistics::activity::Sampler;
 use crate::{Cycle, Family, NEVER, Options, Registry, ReplayError, Tally};
 
@@ -27,18 +29,11 @@ use crate::{Cycle, Family, NEVER, Options, Registry, ReplayError, Tally};
 const WINDOWS_PER_SAMPLE: Cycle = 20;
 
 /// What one launch has been charged.
-pub(super) struct Account {
+struct Account {
     kernel: KernelId,
     timed: bool,
     start: Cycle,
     tally: Tally,
-}
-
-impl Account {
-    /// Its warp and thread instructions.
-    pub(super) fn instructions(&self) -> [u64; 2] {
-        [0, 1].map(|at| self.tally.get(Instructions::DECLARED[at].name))
-    }
 }
 
 /// The counts of each SM or each channel.
@@ -50,6 +45,8 @@ struct Units {
 
 pub(super) struct Ledger {
     layout: Layout,
+    /// Of the launches that have not ended, by index.
+    accounts: BTreeMap<u64, Account>,
     total: Tally,
     sms: Units,
     channels: Units,
@@ -83,13 +80,14 @@ impl Ledger {
         };
         let layout = Layout::new(Scope::Gpu, config, &mechanisms)?;
         Ok(Self {
+            accounts: BTreeMap::new(),
             total: layout.empty(),
             layout,
             sms: units(Scope::Sm, SmConfig::of(config).count)?,
             channels: units(Scope::Channel, DramConfig::of(config).channels)?,
             launches: Launches::default(),
             streams: BTreeMap::new(),
-            sampler: Sampler::new(WINDOWS_PER_SAMPLE * window(config)),
+            sampler: Sampler::new(WINDOWS_PER_SAMPLE * Step::new(config).window),
             profile: ProfileTable::default(),
             timeline: options.timeline.then(Timeline::default),
             untimed: 0,
@@ -108,73 +106,86 @@ impl Ledger {
         if self.untimed_since.is_some() { NEVER } else { timed.saturating_add(self.untimed) }
     }
 
-    pub(super) fn open(&mut self, job: &Job, now: Cycle) -> Account {
+    pub(super) fn open(&mut self, job: &Job, now: Cycle) {
         if !job.timed {
             self.untimed_since.get_or_insert(now);
         } else if let Some(since) = self.untimed_since.take() {
             self.untimed += now - since;
         }
-        Account { kernel: job.traced.launch.kernel, timed: job.timed, start: now, tally: self.layout.empty() }
+        let (kernel, tally) = (job.traced.launch.kernel, self.layout.empty());
+        self.accounts.insert(job.index(), Account { kernel, timed: job.timed, start: now, tally });
     }
 
-    /// Moves what was just taken to an account and the total.
-    fn book(&mut self, account: &mut Account, unit: impl FnOnce(&mut Self) -> Option<&mut Tally>) {
-        let mut taken = std::mem::take(&mut self.taken);
-        account.tally.merge(&taken);
-        if account.timed {
-            self.total.merge(&taken);
-            unit(self).into_iter().for_each(|unit| unit.merge(&taken));
+    /// The launch that pays for an SM that has none.
+    pub(super) fn oldest(&self) -> Option<u64> {
+        self.accounts.keys().next().copied()
+    }
+
+    /// The warp and thread instructions that a launch has been charged.
+    pub(super) fn instructions(&self, launch: u64) -> [u64; 2] {
+        [0, 1].map(|at| self.accounts[&launch].tally.get(Instructions::DECLARED[at].name))
+    }
+
+    /// Moves what was just taken to a launch's account, the total, and the unit that gave it.
+    fn book(&mut self, launch: Option<u64>, unit: Option<(Scope, usize)>) {
+        if let Some(account) = launch.and_then(|launch| self.accounts.get_mut(&launch)) {
+            account.tally.merge(&self.taken);
+            if account.timed {
+                self.total.merge(&self.taken);
+                let unit = unit.and_then(|(scope, number)| {
+                    if scope == Scope::Sm { &mut self.sms } else { &mut self.channels }
+                        .tallies
+                        .get_mut(number)
+                });
+                unit.into_iter().for_each(|unit| unit.merge(&self.taken));
+            }
         }
-        taken.clear();
-        self.taken = taken;
+        self.taken.clear();
     }
 
-    /// Takes an SM's counts of the cycles before `until`, and charges them to an account or to none.
-    /// `issued` is the SM's instructions when they were last taken.
-    pub(super) fn charge_sm(
-        &mut self,
-        id: usize,
-        sm: &mut Sm,
-        issued: &mut (u64, u64),
-        until: Cycle,
-        account: Option<&mut Account>,
-    ) {
-        let (before, now) = (std::mem::replace(issued, sm.issued()), sm.issued());
+    /// Charges an SM's counts of the cycles before `until` to its launch, or if it has none to the oldest.
+    pub(super) fn charge_sm(&mut self, process: &mut SmProcess, launch: Option<u64>, until: Cycle) {
+        self.take_from_sm(process, launch.or(self.oldest()), until);
+    }
+
+    /// Drops an SM's counts of the cycles before `until`.
+    pub(super) fn discard(&mut self, process: &mut SmProcess, until: Cycle) {
+        self.take_from_sm(process, None, until);
+    }
+
+    fn take_from_sm(&mut self, process: &mut SmProcess, payer: Option<u64>, until: Cycle) {
+        let SmProcess { id, sm, charged, .. } = process;
+        let (before, now) = (std::mem::replace(charged, sm.issued()), sm.issued());
         Instructions { warp: now.0 - before.0, thread: now.1 - before.1 }.drain_into(&mut self.taken);
         sm.take_counters(until, &mut self.taken);
-        let profile = sm.take_profile();
-        let Some(account) = account else { return self.taken.clear() };
-        if let Some(profile) = profile.filter(|_| account.timed) {
+        if let Some(profile) = sm.take_profile()
+            && let Some(account) = payer.map(|payer| &self.accounts[&payer]).filter(|account| account.timed)
+        {
             self.profile.add(account.kernel, &profile);
         }
-        self.book(account, |ledger| ledger.sms.tallies.get_mut(id));
+        self.book(payer, Some((Scope::Sm, (*id).into())));
     }
 
-    pub(super) fn charge_memory(&mut self, machine: &Machine, slot: LaunchSlot, account: &mut Account) {
+    /// Charges a launch what the memory side has counted for its slot.
+    pub(super) fn charge_memory(&mut self, machine: &Machine, slot: LaunchSlot, launch: u64) {
         lock(&machine.requests).counts.of(slot).drain_into(&mut self.taken);
         lock(&machine.replies).counts.of(slot).drain_into(&mut self.taken);
-        self.book(account, |_| None);
+        self.book(Some(launch), None);
         for (channel, partition) in machine.partitions.iter().enumerate() {
             lock(partition).take_counters(slot, &mut self.taken);
-            self.book(account, |ledger| ledger.channels.tallies.get_mut(channel));
+            self.book(Some(launch), Some((Scope::Channel, channel)));
         }
     }
 
-    pub(super) fn charge(&mut self, mut counters: LaunchCounters, account: &mut Account) {
+    pub(super) fn charge(&mut self, launch: u64, mut counters: LaunchCounters) {
         counters.drain_into(&mut self.taken);
-        self.book(account, |_| None);
+        self.book(Some(launch), None);
     }
 
-    pub(super) fn close(
-        &mut self,
-        job: &Job,
-        account: &Account,
-        end: Cycle,
-        trace: &Trace,
-    ) -> Result<(), ReplayError> {
-        if !account.timed {
+    pub(super) fn close(&mut self, job: &Job, end: Cycle, trace: &Trace) -> Result<(), ReplayError> {
+        let Some(account) = self.accounts.remove(&job.index()).filter(|account| account.timed) else {
             return Ok(());
-        }
+        };
         let (launch, cycles) = (&job.traced.launch, end - account.start);
         let (stream_cycles, stream) =
             self.streams.entry(launch.stream).or_insert_with(|| (0, self.layout.empty()));
@@ -234,11 +245,12 @@ impl Ledger {
     }
 
     /// The measured part of the result of a run that ended before cycle `end`.
-    pub(super) fn finish(mut self, end: Cycle, trace: &Trace) -> Result<RunResult, ConfigError> {
+    pub(super) fn finish(mut self, end: Cycle, trace: &Trace) -> Result<RunResult, ReplayError> {
         if let Some(name) = self.layout.undeclared(&self.total) {
             return Err(ConfigError::new(format!(
                 "a mechanism counts `{name}`, which its plugin's `counters` do not declare"
-            )));
+            ))
+            .into());
         }
         let cycles = self.timed(end);
         self.launches.sort();

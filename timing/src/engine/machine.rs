@@ -1,14 +1,4 @@
 //! The GPU as processes that advance a window at a time, and the links between them.
-//!
-//! In one step each kind of process runs a different window, so all can run at once:
-//!
-//! | Window | -1 | 0 | 1 | 2 |
-//! | --- | --- | --- | --- | --- |
-//! | Process | request crossbar | SMs | reply crossbar | partitions |
-//!
-//! Each reads what the one before it on the path of a request wrote in the last step. The partitions
-//! can be ahead of the request crossbar because a request waits four windows, `l2.latency`, before
-//! its lookup. Only news of room in a buffer travels against the path, and comes late.
 
 use std::sync::Mutex;
 
@@ -18,8 +8,7 @@ use warpreel_formats::config::{Config, ConfigError};
 use super::mail::Link;
 use super::memory_side::{self, Replies, Requests, run_partition};
 use super::sm_process::{Report, SmProcess};
-use crate::clock::ClockConfig;
-use crate::fabric::keys::CrossbarConfig;
+use super::step::{Outcome, Step};
 use crate::host::{lock, with_bit_instructions};
 use crate::memory::dram::keys::DramConfig;
 use crate::memory::l2::keys::L2Config;
@@ -27,63 +16,7 @@ use crate::memory::{Partition, Waiter};
 use crate::message::Reply;
 use crate::parts::packet::Timed;
 use crate::sm::keys::SmConfig;
-use crate::{Cycle, NEVER, Options, Registry, Request};
-
-/// The length of a window. It follows from the config alone, so threads cannot change a result.
-pub(super) fn window(config: &Config) -> Cycle {
-    let crossbar = CrossbarConfig::of(config);
-    // Credit is up to two windows old. A buffer must take what a link carries in that time.
-    let least_buffer = u64::from(crossbar.output_buffer.min(crossbar.input_buffer + crossbar.send_buffer));
-    let filling = least_buffer * ClockConfig::of(config).core / ClockConfig::of(config).crossbar;
-    Cycle::from(crossbar.credit_delay.min(L2Config::of(config).latency / 4)).min(filling / 2).max(1)
-}
-
-/// One advance of every process.
-#[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Step {
-    /// The first cycle of the SMs' window.
-    pub(super) first: Cycle,
-    pub(super) window: Cycle,
-    /// Where the SMs stop: the end of their window, unless the replay stops before it.
-    pub(super) end: Cycle,
-    /// The side of each link that is written. It alternates.
-    pub(super) side: usize,
-}
-
-impl Step {
-    /// The first cycle of the window that is `offset` after the SMs'.
-    #[inline]
-    pub(super) fn start(&self, offset: i64) -> Cycle {
-        self.first.saturating_add_signed(offset * self.window as i64)
-    }
-}
-
-/// What processes did in a step.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Outcome {
-    /// No step is needed before the one whose SMs' window holds this cycle.
-    pub(super) wake: Cycle,
-    pub(super) instructions: u64,
-    pub(super) messages: u64,
-    /// Whether something is under way that ends by itself.
-    pub(super) is_busy: bool,
-}
-
-impl Outcome {
-    pub(super) const IDLE: Self = Self { wake: NEVER, instructions: 0, messages: 0, is_busy: false };
-
-    pub(super) fn of_memory(wake: Cycle, messages: u64) -> Self {
-        Self { wake, instructions: 0, messages, is_busy: wake != NEVER }
-    }
-
-    #[inline]
-    pub(super) fn add(&mut self, other: Self) {
-        self.wake = self.wake.min(other.wake);
-        self.instructions += other.instructions;
-        self.messages += other.messages;
-        self.is_busy |= other.is_busy;
-    }
-}
+use crate::{Options, Registry, Request};
 
 pub(super) struct Links {
     pub(super) from_sms: Box<[Link<Timed<Request>>]>,
@@ -113,8 +46,11 @@ impl Machine {
         fn links<T>(count: usize) -> Box<[Link<T>]> {
             std::iter::repeat_with(Link::default).take(count).collect()
         }
-        let (window, sms, slices) =
-            (window(config), SmConfig::of(config).count as usize, memory_side::slice_side(config).members);
+        let (window, sms, slices) = (
+            Step::new(config).window,
+            SmConfig::of(config).count as usize,
+            memory_side::slice_side(config).members,
+        );
         let sm = |id| SmProcess::new(id as u16, config, registry, options.profile, window).map(process);
         let partition = |number| Partition::new(number, config, registry, window).map(process);
         Ok(Self {

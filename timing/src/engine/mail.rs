@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use crossbeam::utils::CachePadded;
 
-use super::machine::Step;
+use super::step::Step;
 use crate::host::lock;
 
 struct Batch<T> {

@@ -2,8 +2,9 @@
 
 use warpreel_formats::config::{Config, ConfigError};
 
-use super::machine::{Links, Outcome, Step};
+use super::machine::Links;
 use super::mail::Link;
+use super::step::{Outcome, Stage, Step};
 use crate::fabric::counters::{ReplyTraffic, RequestTraffic};
 use crate::fabric::crossbar::{Crossbar, Packet, Side};
 use crate::fabric::keys::CrossbarConfig;
@@ -16,7 +17,7 @@ use crate::parts::credit::Credit;
 use crate::parts::packet::{Flits, Timed, packet_bytes};
 use crate::sm::keys::SmConfig;
 use crate::statistics::ByLaunch;
-use crate::{Cycle, NEVER, Registry, Request};
+use crate::{Cycle, Registry, Request};
 
 pub(super) fn sm_side(config: &Config) -> Side {
     Side {
@@ -32,7 +33,7 @@ pub(super) fn slice_side(config: &Config) -> Side {
     }
 }
 
-/// The crossbar from SMs to slices. It runs the window before the SMs'.
+/// The crossbar from SMs to slices.
 pub(super) struct Requests {
     pub(super) crossbar: Crossbar<Request>,
     pub(super) decoder: Decoder,
@@ -62,7 +63,8 @@ impl Requests {
     #[inline(always)]
     pub(super) fn run(&mut self, step: &Step, links: &Links) -> Outcome {
         let Self { crossbar, decoder, counts, flits, merged, delivered, .. } = self;
-        crossbar.open_window(step.start(-1));
+        let window = step.window_of(Stage::Requests);
+        crossbar.open_window(window.start);
         let mut inject = |Timed { at, item }: Timed<Request>| {
             let (source, destination) = (item.requester.sm, decoder.slice(item.segment) as u16);
             crossbar.inject(at, Packet { source, destination, flits: flits.of_request(&item), item });
@@ -76,8 +78,9 @@ impl Requests {
                 merged.drain(..).for_each(&mut inject);
             }
         }
-        learn_room(crossbar, &links.to_slices, step, step.start(-2));
-        crossbar.run(step.start(0), |Packet { destination, flits, item, .. }, at, waited| {
+        // A slice lets a packet through its port in the step after the one that delivered it.
+        learn_room(crossbar, &links.to_slices, step, window.start.saturating_sub(step.window));
+        crossbar.run(window.end, |Packet { destination, flits, item, .. }, at, waited| {
             let counts = counts.of(item.launch);
             counts.packets += 1;
             counts.bytes += packet_bytes(item.carried());
@@ -87,11 +90,11 @@ impl Requests {
             delivered[usize::from(destination)].push(Timed { at, item });
         });
         let messages = pass_on(crossbar, &links.from_sms, delivered, &links.to_slices, step);
-        Outcome::of_memory(crossbar.due().saturating_add(step.window), messages)
+        Outcome::of_memory(step.beside(Stage::Requests, crossbar.due()), messages)
     }
 }
 
-/// The crossbar from slices to SMs. It runs the window after the SMs'.
+/// The crossbar from slices to SMs.
 pub(super) struct Replies {
     pub(super) crossbar: Crossbar<Waiter>,
     pub(super) counts: ByLaunch<ReplyTraffic>,
@@ -114,7 +117,8 @@ impl Replies {
     #[inline(always)]
     pub(super) fn run(&mut self, step: &Step, links: &Links) -> Outcome {
         let Self { crossbar, counts, flits, delivered } = self;
-        crossbar.open_window(step.start(1));
+        let window = step.window_of(Stage::Replies);
+        crossbar.open_window(window.start);
         for (source, link) in (0..).zip(&links.from_slices) {
             link.receive(
                 step,
@@ -127,8 +131,8 @@ impl Replies {
                 },
             );
         }
-        learn_room(crossbar, &links.to_sms, step, step.start(0));
-        crossbar.run(step.start(2), |Packet { flits, item, .. }, at, waited| {
+        learn_room(crossbar, &links.to_sms, step, step.window_of(Stage::Sms).start);
+        crossbar.run(window.end, |Packet { flits, item, .. }, at, waited| {
             // It spends a cycle in the SM's buffer.
             let (counts, reply) = (counts.of(item.launch), item.reply(at + 1));
             counts.packets += 1;
@@ -139,7 +143,7 @@ impl Replies {
             delivered[usize::from(reply.sm)].push(reply);
         });
         let messages = pass_on(crossbar, &links.from_slices, delivered, &links.to_sms, step);
-        Outcome::of_memory(earlier(crossbar.due(), step.window), messages)
+        Outcome::of_memory(step.beside(Stage::Replies, crossbar.due()), messages)
     }
 }
 
@@ -163,22 +167,20 @@ fn pass_on<T, I, O>(
     outputs.iter().zip(delivered).map(|(link, packets)| link.post(step, packets)).sum()
 }
 
-/// Runs a partition, two windows after the SMs'. Its first slice has the number `first`.
+/// Runs a partition. Its first slice has the number `first`.
 #[inline(always)]
 pub(super) fn run_partition(partition: &mut Partition, first: usize, step: &Step, links: &Links) -> Outcome {
+    let [window, requests, replies] =
+        [Stage::Partitions, Stage::Requests, Stage::Replies].map(|stage| step.window_of(stage));
     let ends = || links.to_slices[first..].iter().zip(&links.from_slices[first..]);
     for (slice, (input, output)) in partition.slices.iter_mut().zip(ends()) {
         input.receive(step, |requests| requests.for_each(|request| slice.arrive(request)));
-        slice.output.credit.report(output.drained(step), step.start(1));
-        slice.open_window(step.start(2), step.start(3), step.start(-1));
+        slice.output.credit.report(output.drained(step), replies.start);
+        slice.open_window(window.start, window.end, requests.start);
         input.set_drained(step, slice.drained());
     }
-    partition.run(step.start(3));
+    partition.run(window.end);
     let slices = partition.slices.iter_mut().zip(ends());
     let messages = slices.map(|(slice, (_, output))| output.post(step, &mut slice.output.sent)).sum();
-    Outcome::of_memory(earlier(partition.wake(), 2 * step.window), messages)
-}
-
-fn earlier(cycle: Cycle, by: Cycle) -> Cycle {
-    if cycle == NEVER { NEVER } else { cycle.saturating_sub(by) }
+    Outcome::of_memory(step.beside(Stage::Partitions, partition.wake()), messages)
 }

@@ -1,17 +1,24 @@
 //! The parallel engine: it plans a replay, runs the GPU's processes in steps, and gathers the result.
 
+mod agenda;
+mod children;
 mod coordinator;
 mod copies;
+mod front_end;
+mod launches;
 mod layout;
 mod ledger;
 mod machine;
 mod mail;
 mod memory_side;
+mod placement;
 mod plan;
 mod pool;
 mod profile;
 mod sm_process;
+mod step;
 mod streams;
+mod swap;
 #[cfg(test)]
 mod tests;
 mod watchdog;
@@ -19,12 +26,14 @@ mod watchdog;
 use std::sync::Mutex;
 use std::time::Instant;
 
-use coordinator::{Coordinator, Inputs};
+use coordinator::Coordinator;
 use crossbeam::utils::CachePadded;
+use front_end::FrontEnd;
 use ledger::Ledger;
-use machine::{Machine, Outcome, Step};
+use machine::Machine;
 use plan::Plan;
 use pool::{Next, Steps};
+use step::{Outcome, Step};
 use warpreel_formats::config::{Config, Schema};
 use warpreel_formats::results::{RunResult, SCHEMA};
 use warpreel_formats::trace::Trace;
@@ -32,11 +41,33 @@ use warpreel_formats::trace::Trace;
 use crate::host::lock;
 use crate::{Meter, Options, Registry, ReplayError};
 
-/// A step is shared among threads when recent ones had this many instructions and messages each.
-const WORTH_SHARING: u64 = 32;
+/// What a replay is of.
+#[derive(Clone, Copy)]
+struct Inputs<'a> {
+    trace: &'a Trace,
+    config: &'a Config,
+    registry: &'a Registry,
+    options: &'a Options,
+}
 
-/// More threads than this are not started.
-const MAX_THREADS: usize = 256;
+/// How a replay uses the host's threads.
+#[derive(Clone, Copy)]
+struct Threading {
+    threads: usize,
+    /// A step is shared among them when recent ones had this many instructions and messages each.
+    worth_sharing: u64,
+}
+
+impl Threading {
+    /// Threads beyond the cores would only wait for each other.
+    fn of(options: &Options) -> Self {
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        Self {
+            threads: if options.threads == 0 { cores } else { options.threads.min(cores) },
+            worth_sharing: 32,
+        }
+    }
+}
 
 /// Refuses what [`replay`] would refuse before its first cycle.
 pub fn check(
@@ -68,19 +99,22 @@ pub fn replay(
     registry: &Registry,
     options: &Options,
 ) -> Result<RunResult, ReplayError> {
+    run(Inputs { trace, config, registry, options }, Threading::of(options))
+}
+
+fn run(inputs: Inputs, Threading { threads, worth_sharing }: Threading) -> Result<RunResult, ReplayError> {
+    let Inputs { trace, config, registry, options } = inputs;
     let (schema, mut plan) = prepare(trace, config, registry, options)?;
     let (machine, children) = (Machine::new(config, registry, options)?, std::mem::take(&mut plan.children));
-    let coordinator =
-        Coordinator::new(Inputs { trace, config, registry, options }, &machine, &plan, children)?;
+    let coordinator = Coordinator::new(inputs, FrontEnd::new(inputs, &machine, &plan, children)?);
     let engine = Engine {
         machine: &machine,
         meter: options.meter.as_deref(),
-        step: Mutex::new((Step::default(), Outcome::IDLE)).into(),
+        worth_sharing,
+        step: Mutex::new((Step::new(config), Outcome::IDLE)).into(),
         serial: Mutex::new(Serial { coordinator, recent_work: 0, error: None }).into(),
     };
-    let cores = if cfg!(test) { 3 } else { std::thread::available_parallelism().map_or(1, usize::from) };
-    let threads = if options.threads == 0 { cores } else { options.threads }.min(MAX_THREADS);
-    pool::run(&engine, threads, cores).map_err(|error| {
+    pool::run(&engine, threads).map_err(|error| {
         ReplayError::Refused(format!("cannot start {threads} threads: {error}; ask for fewer"))
     })?;
 
@@ -101,6 +135,7 @@ pub fn replay(
 struct Engine<'a> {
     machine: &'a Machine,
     meter: Option<&'a Meter>,
+    worth_sharing: u64,
     /// The open step, and what its processes have done so far.
     step: CachePadded<Mutex<(Step, Outcome)>>,
     serial: CachePadded<Mutex<Serial<'a>>>,
@@ -153,8 +188,7 @@ impl Steps for Engine<'_> {
         match next {
             Ok(Some(next)) => {
                 *step = next;
-                // Tests share every step, or their tiny traces would never leave one thread.
-                if cfg!(test) || serial.recent_work / 8 >= WORTH_SHARING { Next::Shared } else { Next::Alone }
+                if serial.recent_work / 8 >= self.worth_sharing { Next::Shared } else { Next::Alone }
             }
             ended => {
                 serial.error = ended.err();

@@ -2,14 +2,13 @@
 //!
 //! There is no barrier. Threads claim tasks, and whichever ends a step's last task does the serial
 //! work and opens the next step, so a thread that the system has put aside between tasks holds up
-//! nobody. No more threads are awake than there are cores; the others take turns with them.
+//! nobody.
 
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, SeqCst};
-use std::sync::atomic::{AtomicIsize, AtomicU64, AtomicUsize};
+use std::sync::atomic::{AtomicU64, AtomicUsize};
 use std::sync::{Condvar, Mutex};
 use std::time::{Duration, Instant};
 
-use crossbeam::channel::{Receiver, Sender};
 use crossbeam::utils::CachePadded;
 
 use crate::host::lock;
@@ -20,9 +19,6 @@ const DONE: u64 = u64::MAX;
 /// How long a thread without work spins, and when it stops yielding and sleeps.
 const SPIN: Duration = Duration::from_micros(20);
 const SLEEP_AFTER: Duration = Duration::from_micros(200);
-
-/// Steps after which a thread gives its seat to one that has none.
-const TURN: u64 = if cfg!(test) { 4 } else { 2048 };
 
 /// What comes after a step.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -45,36 +41,29 @@ pub(super) trait Steps: Sync {
     fn between(&self) -> Next;
 }
 
-/// Does the work on `threads` threads, of which the caller's is one, `cores` at a time.
-pub(super) fn run(work: &impl Steps, threads: usize, cores: usize) -> std::io::Result<()> {
+/// Does the work on `threads` threads, of which the caller's is one.
+pub(super) fn run(work: &impl Steps, threads: usize) -> std::io::Result<()> {
+    let threads = threads.min(work.tasks());
     if threads <= 1 {
         while work.between() != Next::Done {
             work.run(0..work.tasks());
         }
         return Ok(());
     }
-    let seats = threads.min(cores).min(work.tasks());
     let pool = Pool {
         work,
-        seats,
+        threads,
         step: AtomicU64::new(0).into(),
         unfinished: AtomicUsize::new(0).into(),
         claims: (0..work.tasks()).map(|_| AtomicU64::new(0).into()).collect(),
         sleepers: AtomicUsize::new(0).into(),
         bed: (Mutex::new(()), Condvar::new()),
-        handover: crossbeam::channel::bounded(0),
-        standing: AtomicIsize::new(0),
     };
     let outcome = crossbeam::thread::scope(|scope| {
-        let mut caller = Worker { pool: &pool, seat: 0 };
+        let caller = Worker { pool: &pool, number: 0 };
         for number in 1..threads {
-            let (pool, seat) = (&pool, (number < seats).then_some(number));
-            scope.builder().name(format!("replay-{number}")).spawn(move |_| {
-                if let Some(seat) = seat.or_else(|| pool.handover.1.recv().ok()) {
-                    Worker { pool, seat }.work();
-                }
-            })?;
-            pool.standing.fetch_add(seat.is_none().into(), Relaxed);
+            let worker = Worker { pool: &pool, number };
+            scope.builder().name(format!("replay-{number}")).spawn(move |_| worker.work())?;
         }
         pool.open_step();
         caller.work();
@@ -85,7 +74,7 @@ pub(super) fn run(work: &impl Steps, threads: usize, cores: usize) -> std::io::R
 
 struct Pool<'a, W> {
     work: &'a W,
-    seats: usize,
+    threads: usize,
     /// The number of the open step, from 1.
     step: CachePadded<AtomicU64>,
     unfinished: CachePadded<AtomicUsize>,
@@ -93,10 +82,6 @@ struct Pool<'a, W> {
     claims: Box<[CachePadded<AtomicU64>]>,
     sleepers: CachePadded<AtomicUsize>,
     bed: (Mutex<()>, Condvar),
-    /// Carries a seat to a thread that has none.
-    handover: (Sender<usize>, Receiver<usize>),
-    /// Threads that have no seat and have not been told of the end.
-    standing: AtomicIsize,
 }
 
 impl<W: Steps> Pool<'_, W> {
@@ -142,43 +127,39 @@ impl<W: Steps> Pool<'_, W> {
         }
     }
 
-    /// Claims tasks for a seat. Seats work in pairs, from the two ends of a share of the tasks, so
+    /// Claims tasks for a thread. Threads work in pairs, from the two ends of a share of the tasks, so
     /// that a task stays with one core unless it lies where they meet.
-    fn claim(&self, seat: usize, step: u64) -> impl Iterator<Item = usize> {
+    fn claim(&self, thread: usize, step: u64) -> impl Iterator<Item = usize> {
         let count = self.claims.len();
-        let start = (seat + seat % 2) * count / self.seats;
+        let start = (thread + thread % 2) * count / self.threads;
         let order =
-            (0..count).map(move |i| if seat.is_multiple_of(2) { start + i } else { start + count - 1 - i });
+            (0..count).map(move |i| if thread.is_multiple_of(2) { start + i } else { start + count - 1 - i });
         let attempts = order.map(move |task| {
             let task = if task >= count { task - count } else { task };
             let claim = &self.claims[task];
             (claim.load(Relaxed) < step && claim.fetch_max(step, Relaxed) < step).then_some(task)
         });
         // When a lone pair meets, nothing is left.
-        attempts.take_while(|claimed| claimed.is_some() || self.seats > 2).flatten()
+        attempts.take_while(|claimed| claimed.is_some() || self.threads > 2).flatten()
     }
 }
 
 struct Worker<'a, W: Steps> {
     pool: &'a Pool<'a, W>,
-    seat: usize,
+    number: usize,
 }
 
 impl<W: Steps> Worker<'_, W> {
-    fn work(&mut self) {
-        let pool = self.pool;
-        let mut step = 0;
-        for turn in 1.. {
+    fn work(&self) {
+        let (pool, mut step) = (self.pool, 0);
+        loop {
             step = pool.next_step(step);
             if step == DONE {
                 return;
             }
-            let done = pool.work.run(pool.claim(self.seat, step));
+            let done = pool.work.run(pool.claim(self.number, step));
             if done > 0 && pool.unfinished.fetch_sub(done, AcqRel) == done {
                 pool.open_step();
-            }
-            if turn % TURN == 0 && pool.handover.0.try_send(self.seat).is_ok() {
-                self.seat = pool.handover.1.recv().unwrap_or_default();
             }
         }
     }
@@ -188,9 +169,6 @@ impl<W: Steps> Drop for Worker<'_, W> {
     /// Ends the work for all, after a panic too.
     fn drop(&mut self) {
         self.pool.announce(DONE);
-        if self.pool.standing.fetch_sub(1, Relaxed) > 0 {
-            _ = self.pool.handover.0.send(self.seat);
-        }
     }
 }
 
@@ -238,9 +216,9 @@ mod tests {
 
     #[test]
     fn every_task_runs_once_a_step_and_every_thread_takes_part() {
-        for (threads, cores) in [(1, 2), (2, 2), (3, 3), (8, 2), (8, 8), (3, 1)] {
+        for threads in [1, 2, 3, 8] {
             let work = Checked { wanted_threads: threads, ..Checked::default() };
-            run(&work, threads, cores).unwrap();
+            run(&work, threads).unwrap();
             assert!(work.steps.into_inner() > 100);
         }
     }
@@ -248,6 +226,6 @@ mod tests {
     #[test]
     fn a_panic_in_a_task_ends_all_threads() {
         let work = Checked { panic_at: Some(23), ..Checked::default() };
-        assert!(std::panic::catch_unwind(|| run(&work, 4, 2)).is_err());
+        assert!(std::panic::catch_unwind(|| run(&work, 4)).is_err());
     }
 }

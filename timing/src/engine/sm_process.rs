@@ -3,7 +3,8 @@
 use warpreel_formats::config::{Config, ConfigError};
 use warpreel_formats::trace::TraceError;
 
-use super::machine::{Machine, Outcome, Step};
+use super::machine::Machine;
+use super::step::{Outcome, Stage, Step};
 use crate::clock::ClockConfig;
 use crate::fabric::keys::CrossbarConfig;
 use crate::host::lock;
@@ -12,6 +13,9 @@ use crate::parts::credit::Credit;
 use crate::parts::packet::Flits;
 use crate::sm::{ChildEvent, Sm};
 use crate::{Cycle, NEVER, Registry};
+
+/// An SM that mechanisms keep waking is taken to be stuck when it has not issued for this long.
+const STUCK_AFTER: Cycle = 10_000;
 
 /// An SM has paused after this cycle, or has child events from this cycle on.
 #[derive(Clone, Copy, Debug)]
@@ -22,8 +26,10 @@ pub(super) struct Report {
 }
 
 pub(super) struct SmProcess {
-    id: u16,
+    pub(super) id: u16,
     pub(super) sm: Sm,
+    /// Its warp and thread instructions when they were last charged.
+    pub(super) charged: (u64, u64),
     pub(super) port: Port,
     /// Whether it belongs to a launch. One that does not is left alone.
     pub(super) is_bound: bool,
@@ -32,7 +38,7 @@ pub(super) struct SmProcess {
     pub(super) is_paused: bool,
     pub(super) child_events: Vec<ChildEvent>,
     /// The end of the last window in which it issued.
-    pub(super) last_issue: Cycle,
+    last_issue: Cycle,
     /// Why it paused for good.
     pub(super) error: Option<TraceError>,
 }
@@ -53,6 +59,7 @@ impl SmProcess {
             id,
             sm: Sm::new(id, config, registry, profile)?,
             port: Port::new(flits, flit_cycles, crossbar.send_buffer, Credit::new(room.into(), window)),
+            charged: (0, 0),
             is_bound: false,
             pause_after: NEVER,
             is_paused: false,
@@ -67,12 +74,21 @@ impl SmProcess {
         self.sm.resident_blocks() == 0 && self.port.awaited == 0
     }
 
+    /// Whether it can do nothing until the children of a block end.
+    pub(super) fn is_stuck(&self, now: Cycle) -> bool {
+        let is_silent = now > self.last_issue + STUCK_AFTER && !self.sm.is_in_timed_wait();
+        self.port.awaited == 0
+            && self.pause_after == NEVER
+            && self.sm.waits_for_children()
+            && (is_silent || self.sm.next_wake(&self.port) == NEVER)
+    }
+
     #[inline]
     pub(super) fn run(&mut self, step: &Step, machine: &Machine) -> Outcome {
         let (id, links, port) = (usize::from(self.id), &machine.links, &mut self.port);
         links.to_sms[id].receive(step, |replies| port.inbox.extend(replies));
-        port.credit.report(links.from_sms[id].drained(step), step.start(-1));
-        port.horizon = step.start(1);
+        port.credit.report(links.from_sms[id].drained(step), step.window_of(Stage::Requests).start);
+        port.horizon = step.window_of(Stage::Sms).end;
         self.resume(step, machine)
     }
 

@@ -26,6 +26,16 @@ pub(super) enum Queue {
     },
 }
 
+impl Queue {
+    /// The index of the launch whose children it holds.
+    pub(super) fn parent(self) -> Option<u64> {
+        match self {
+            Self::Host(_) => None,
+            Self::Device { parent, .. } | Self::Tail { parent } => Some(parent),
+        }
+    }
+}
+
 /// Something that takes time.
 pub(super) enum Work {
     Launch(Box<Job>),

@@ -2,7 +2,7 @@
 
 use warpreel_formats::config::Config;
 
-use super::machine::Outcome;
+use super::step::Outcome;
 use crate::Cycle;
 use crate::clock::ClockConfig;
 use crate::fabric::keys::CrossbarConfig;

@@ -37,7 +37,7 @@ struct Queued<T> {
 }
 
 /// A queue of an input. Only its front packet competes, and it blocks those behind it.
-struct Lane<T> {
+struct InputQueue<T> {
     input: usize,
     packets: VecDeque<Queued<T>>,
 }
@@ -51,11 +51,11 @@ struct Input {
 
 #[derive(Clone, Default)]
 struct Output {
-    /// Lanes whose front packets have asked for it.
+    /// Queues whose front packets have asked for it.
     contenders: u32,
     free: Tick,
     link_free: u64,
-    /// The lane that goes first.
+    /// The queue that goes first.
     turn: usize,
 }
 
@@ -83,14 +83,14 @@ pub(crate) struct Crossbar<T> {
     egress: u64,
     input_of: Box<[u16]>,
     output_of: Box<[u16]>,
-    lanes_per_input: usize,
+    queues_per_input: usize,
     inputs: Box<[Input]>,
-    lanes: Box<[Lane<T>]>,
+    queues: Box<[InputQueue<T>]>,
     outputs: Box<[Output]>,
-    /// For each output, a bit for each lane whose front packet wants it, in `words` words.
+    /// For each output, a bit for each queue whose front packet wants it, in `words` words.
     wanted_by: Box<[u64]>,
     words: usize,
-    /// Lanes whose front packets have yet to ask for their outputs, and outputs that have been asked for.
+    /// Queues whose front packets have yet to ask for their outputs, and outputs that have been asked for.
     arriving: Wheel,
     granting: Wheel,
     /// Room at each destination.
@@ -101,24 +101,24 @@ pub(crate) struct Crossbar<T> {
 
 impl<T> Crossbar<T> {
     pub(crate) fn new(config: &Config, from: Side, to: Side, room: &Credit) -> Self {
-        let lanes_per_input = (CrossbarConfig::of(config).input_queues as usize).min(to.ports());
-        let lanes = from.ports() * lanes_per_input;
-        let words = lanes.div_ceil(64);
+        let queues_per_input = (CrossbarConfig::of(config).input_queues as usize).min(to.ports());
+        let queues = from.ports() * queues_per_input;
+        let words = queues.div_ceil(64);
         Self {
             clock: Clock::new(ClockConfig::of(config).crossbar, ClockConfig::of(config).core),
             step: (2 / CrossbarConfig::of(config).speedup).into(),
             egress: u64::from(CrossbarConfig::of(config).latency) - TO_OUTPUT_LINK,
             input_of: from.port_of_each(),
             output_of: to.port_of_each(),
-            lanes_per_input,
+            queues_per_input,
             inputs: vec![Input::default(); from.ports()].into(),
-            lanes: (0..lanes)
-                .map(|lane| Lane { input: lane / lanes_per_input, packets: VecDeque::new() })
+            queues: (0..queues)
+                .map(|queue| InputQueue { input: queue / queues_per_input, packets: VecDeque::new() })
                 .collect(),
             outputs: vec![Output::default(); to.ports()].into(),
             wanted_by: vec![0; to.ports() * words].into(),
             words,
-            arriving: Wheel::new(lanes),
+            arriving: Wheel::new(queues),
             granting: Wheel::new(to.ports()),
             credits: vec![room.clone(); to.members].into(),
             drained: vec![0; from.members].into(),
@@ -139,28 +139,28 @@ impl<T> Crossbar<T> {
         let input = &mut self.inputs[number];
         let on_link = input.link_free.max(self.clock.first_after(sent));
         input.link_free = on_link + u64::from(packet.flits);
-        let lane = match self.lanes_per_input {
+        let queue = match self.queues_per_input {
             1 => number,
-            lanes => number * lanes + usize::from(self.output_of[usize::from(packet.destination)]) % lanes,
+            queues => number * queues + usize::from(self.output_of[usize::from(packet.destination)]) % queues,
         };
-        let (packets, arrival) = (&mut self.lanes[lane].packets, 2 * (on_link + INGRESS));
+        let (packets, arrival) = (&mut self.queues[queue].packets, 2 * (on_link + INGRESS));
         let (is_front, ready, destination) =
             (packets.is_empty(), arrival.max(input.free), packet.destination);
         packets.push_back(Queued { arrival, packet });
         if is_front {
-            self.announce(lane, destination, ready);
+            self.announce(queue, destination, ready);
         }
     }
 
-    /// Has a lane's new front packet ask for its output at `ready`. If the output is busy until then
+    /// Has a queue's new front packet ask for its output at `ready`. If the output is busy until then
     /// anyway, as it mostly is under load, asking now comes to the same.
     #[inline(always)]
-    fn announce(&mut self, lane: usize, destination: u16, ready: Tick) {
+    fn announce(&mut self, queue: usize, destination: u16, ready: Tick) {
         let output = usize::from(self.output_of[usize::from(destination)]);
         if ready <= self.outputs[output].free {
-            self.contend(lane, output);
+            self.contend(queue, output);
         } else {
-            self.arriving.schedule(lane, ready);
+            self.arriving.schedule(queue, ready);
         }
     }
 
@@ -187,31 +187,31 @@ impl<T> Crossbar<T> {
         {
             self.arriving.turn_to(now);
             self.granting.turn_to(now);
-            while let Some(lane) = self.arriving.pop() {
-                self.request(lane, now);
+            while let Some(queue) = self.arriving.pop() {
+                self.request(queue, now);
             }
             while let Some(output) = self.granting.pop() {
                 match self.winner(output, now, end) {
-                    Ok(lane) => self.grant(lane, output, now, &mut deliver),
+                    Ok(queue) => self.grant(queue, output, now, &mut deliver),
                     Err(retry) => self.granting.schedule(output, retry),
                 }
             }
         }
     }
 
-    /// Enters a lane's front packet in the contest for its output.
+    /// Enters a queue's front packet in the contest for its output.
     #[inline(always)]
-    fn request(&mut self, lane: usize, now: Tick) {
-        let Some(front) = self.lanes[lane].packets.front() else { return };
+    fn request(&mut self, queue: usize, now: Tick) {
+        let Some(front) = self.queues[queue].packets.front() else { return };
         if front.arrival > now {
-            return self.arriving.schedule(lane, front.arrival);
+            return self.arriving.schedule(queue, front.arrival);
         }
-        self.contend(lane, self.output_of[usize::from(front.packet.destination)].into());
+        self.contend(queue, self.output_of[usize::from(front.packet.destination)].into());
     }
 
     #[inline(always)]
-    fn contend(&mut self, lane: usize, index: usize) {
-        self.wanted_by[index * self.words + lane / 64] |= 1 << (lane % 64);
+    fn contend(&mut self, queue: usize, index: usize) {
+        self.wanted_by[index * self.words + queue / 64] |= 1 << (queue % 64);
         let output = &mut self.outputs[index];
         if output.contenders == 0 {
             self.granting.schedule(index, output.free);
@@ -219,7 +219,7 @@ impl<T> Crossbar<T> {
         output.contenders += 1;
     }
 
-    /// The first lane from `from` on, going round, that has asked for an output. There must be one.
+    /// The first queue from `from` on, going round, that has asked for an output. There must be one.
     #[inline(always)]
     fn contender(&self, output: usize, from: usize) -> usize {
         if self.words == 1 {
@@ -228,34 +228,34 @@ impl<T> Crossbar<T> {
         let wanted_by = &self.wanted_by[output * self.words..][..self.words];
         let (mut word, mut part) = (from / 64, u64::MAX << (from % 64));
         loop {
-            match wanted_by.get(word).map(|lanes| lanes & part) {
+            match wanted_by.get(word).map(|queues| queues & part) {
                 Some(0) => word += 1,
-                Some(lanes) => return word * 64 + lanes.trailing_zeros() as usize,
+                Some(queues) => return word * 64 + queues.trailing_zeros() as usize,
                 None => word = 0,
             }
             part = u64::MAX;
         }
     }
 
-    /// The lane that an output grants now, or else when to ask again.
+    /// The queue that an output grants now, or else when to ask again.
     #[inline(always)]
     fn winner(&self, index: usize, now: Tick, end: Tick) -> Result<usize, Tick> {
         let Output { contenders, turn, .. } = self.outputs[index];
-        let mut lane = self.contender(index, turn);
-        // Only where an input has several lanes can it have become busy since the request.
-        if self.lanes_per_input > 1 {
-            let lanes = std::iter::successors(Some(lane), |&lane| Some(self.contender(index, lane + 1)));
-            let mut lanes = lanes.take(contenders as usize);
-            lane = lanes.find(|&lane| self.inputs[self.lanes[lane].input].free <= now).ok_or(now + 1)?;
+        let mut queue = self.contender(index, turn);
+        // Only where an input has several queues can it have become busy since the request.
+        if self.queues_per_input > 1 {
+            let queues = std::iter::successors(Some(queue), |&queue| Some(self.contender(index, queue + 1)));
+            let mut queues = queues.take(contenders as usize);
+            queue = queues.find(|&queue| self.inputs[self.queues[queue].input].free <= now).ok_or(now + 1)?;
         }
-        let packet = &self.lanes[lane].packets[0].packet;
+        let packet = &self.queues[queue].packets[0].packet;
         let credit = &self.credits[usize::from(packet.destination)];
         if credit.has_room(packet.flits) {
-            return Ok(lane);
+            return Ok(queue);
         }
         let cycle = self.clock.core_cycle(now / 2);
         match credit.room_at(cycle, packet.flits) {
-            room if room <= cycle => Ok(lane),
+            room if room <= cycle => Ok(queue),
             room => Err(self.clock.first_from(room).saturating_mul(2).clamp(now + 1, end)),
         }
     }
@@ -263,12 +263,12 @@ impl<T> Crossbar<T> {
     #[inline(always)]
     fn grant(
         &mut self,
-        lane: usize,
+        queue: usize,
         index: usize,
         now: Tick,
         deliver: &mut impl FnMut(Packet<T>, Cycle, u64),
     ) {
-        let Lane { input, packets } = &mut self.lanes[lane];
+        let InputQueue { input, packets } = &mut self.queues[queue];
         let Some(Queued { arrival, packet }) = packets.pop_front() else { return };
         let flits = u64::from(packet.flits);
         let tail_switched = (now + flits * self.step).max(arrival + 2 * (flits - 1));
@@ -277,23 +277,24 @@ impl<T> Crossbar<T> {
         let next = packets.front().map(|next| (next.packet.destination, next.arrival.max(free)));
         self.drained[usize::from(packet.source)] += flits;
         self.credits[usize::from(packet.destination)].spend(packet.flits);
-        self.wanted_by[index * self.words + lane / 64] &= !(1 << (lane % 64));
+        self.wanted_by[index * self.words + queue / 64] &= !(1 << (queue % 64));
 
         let output = &mut self.outputs[index];
         let tail_out = (output.link_free.max(now / 2 + self.step) + flits - 1).max(free / 2);
-        *output = Output { contenders: output.contenders - 1, free, link_free: tail_out + 1, turn: lane + 1 };
+        *output =
+            Output { contenders: output.contenders - 1, free, link_free: tail_out + 1, turn: queue + 1 };
         if output.contenders > 0 {
             self.granting.schedule(index, free);
         }
         if let Some((destination, ready)) = next {
-            self.announce(lane, destination, ready);
+            self.announce(queue, destination, ready);
         }
         deliver(packet, self.clock.core_cycle(tail_out + self.egress), (now - arrival) / 2);
     }
 
     /// Says what each queue's front packet waits for.
     pub(crate) fn diagnose(&self, from: &str, to: &str, out: &mut Vec<String>) {
-        for Lane { packets, .. } in &self.lanes {
+        for InputQueue { packets, .. } in &self.queues {
             let Some(Queued { packet: Packet { source, destination, .. }, .. }) = packets.front() else {
                 continue;
             };

@@ -7,7 +7,7 @@ pub(crate) mod mechanism;
 
 use address_map::Decoder;
 pub use dram::scheduler;
-use dram::{Channel, DramCounters};
+use dram::{Channel, Client};
 use l2::{L2Counters, Slice};
 use mechanism::Mechanisms;
 use warpreel_formats::config::{Config, ConfigError};
@@ -43,7 +43,6 @@ impl Waiter {
 #[derive(Clone, Default)]
 pub(crate) struct PartitionCounters {
     l2: L2Counters,
-    dram: DramCounters,
 }
 
 type Counts = ByLaunch<PartitionCounters>;
@@ -111,13 +110,13 @@ impl Partition {
             for slice in slices.iter_mut() {
                 while slice.due_core < end.min(channel.due_core) {
                     slice.cycle(shared);
-                    channel.offer(slice.next_miss_at());
+                    channel.offer(slice.next_request_at());
                 }
             }
             if channel.due_core >= end {
                 return;
             }
-            channel.cycle(slices, &mut shared.counts);
+            channel.cycle(slices);
         }
     }
 
@@ -154,7 +153,7 @@ impl Partition {
     pub(crate) fn take_counters(&mut self, launch: LaunchSlot, tally: &mut Tally) {
         let counts = self.shared.counts.of(launch);
         counts.l2.drain_into(tally);
-        counts.dram.drain_into(tally);
+        self.channel.counts.of(launch).drain_into(tally);
         self.shared.mechanisms.take_counters(tally);
     }
 

@@ -9,6 +9,16 @@ pub enum Merge {
     Max,
 }
 
+impl Merge {
+    #[inline]
+    fn apply(self, total: u64, value: u64) -> u64 {
+        match self {
+            Self::Sum => total.saturating_add(value),
+            Self::Max => total.max(value),
+        }
+    }
+}
+
 /// The declaration of a count. [`counters!`](crate::counters) writes these.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Counter {
@@ -75,12 +85,16 @@ macro_rules! counters {
 
         impl $name {
             /// The declarations of these counters.
-            $visibility const DECLARED: &'static [$crate::Counter] = &[$($crate::Counter {
-                name: $key,
-                unit: $unit,
-                definition: concat!($($doc),+).trim_ascii(),
-                merge: $crate::counters!(@merge $($merge)?),
-            }),+];
+            $visibility const DECLARED: &'static [$crate::Counter] = {
+                // A static has one address, by which a tally finds the group.
+                static GROUP: [$crate::Counter; [$($key),+].len()] = [$($crate::Counter {
+                    name: $key,
+                    unit: $unit,
+                    definition: concat!($($doc),+).trim_ascii(),
+                    merge: $crate::counters!(@merge $($merge)?),
+                }),+];
+                &GROUP
+            };
 
             /// Adds the counts to `tally`, and starts again from zero.
             $visibility fn drain_into(&mut self, tally: &mut $crate::Tally) {
@@ -93,26 +107,41 @@ macro_rules! counters {
 /// Values of counters, added up over units, launches or time.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Tally {
-    groups: Vec<&'static [Counter]>,
-    /// The values of all groups, one after another.
+    /// Each with the position of its first value.
+    groups: Vec<(&'static [Counter], usize)>,
     values: Vec<u64>,
 }
 
 impl Tally {
     /// Adds a value to each counter of a group.
     pub fn add(&mut self, group: &'static [Counter], values: &[u64]) {
-        let Some(first) = group.first() else { return };
-        let known = self.groups.iter().position(|known| known[0].name == first.name);
-        let start = self.groups[..known.unwrap_or(self.groups.len())].iter().map(|group| group.len()).sum();
-        if known.is_none() {
-            self.groups.push(group);
-            self.values.resize(start + group.len(), 0);
-        }
+        let start = self.find(group).unwrap_or_else(|| self.append(group));
+        self.add_at(start, group, values);
+    }
+
+    #[inline]
+    fn find(&self, group: &'static [Counter]) -> Option<usize> {
+        self.groups.iter().find(|(known, _)| std::ptr::eq(*known, group)).map(|&(_, start)| start)
+    }
+
+    /// A group that is a constant, and no static, can have several addresses.
+    #[cold]
+    fn find_copy(&mut self, group: &'static [Counter]) -> usize {
+        let copy = self.groups.iter().find(|(known, _)| *known == group).map(|&(_, start)| start);
+        copy.unwrap_or_else(|| self.append(group))
+    }
+
+    fn append(&mut self, group: &'static [Counter]) -> usize {
+        let start = self.values.len();
+        self.groups.push((group, start));
+        self.values.resize(start + group.len(), 0);
+        start
+    }
+
+    #[inline]
+    fn add_at(&mut self, start: usize, group: &[Counter], values: &[u64]) {
         for ((total, counter), &value) in self.values[start..].iter_mut().zip(group).zip(values) {
-            *total = match counter.merge {
-                Merge::Sum => total.saturating_add(value),
-                Merge::Max => value.max(*total),
-            };
+            *total = counter.merge.apply(*total, value);
         }
     }
 
@@ -123,20 +152,19 @@ impl Tally {
 
     /// Adds all of another tally.
     pub(crate) fn merge(&mut self, other: &Self) {
-        let mut values = other.values.as_slice();
-        for group in &other.groups {
-            let (these, rest) = values.split_at(group.len());
-            self.add(group, these);
-            values = rest;
+        for &(group, theirs) in &other.groups {
+            let ours = self.find(group).unwrap_or_else(|| self.find_copy(group));
+            self.add_at(ours, group, &other.values[theirs..]);
         }
     }
 
     /// The value of the counter with this name; 0 if nothing was added to it.
     pub fn get(&self, name: &str) -> u64 {
-        self.iter().find(|(counter, _)| counter.name == name).map_or(0, |(_, value)| value)
+        let named = self.iter().filter(|(counter, _)| counter.name == name);
+        named.fold(0, |total, (counter, value)| counter.merge.apply(total, value))
     }
 
     pub(crate) fn iter(&self) -> impl Iterator<Item = (&'static Counter, u64)> {
-        self.groups.iter().copied().flatten().zip(self.values.iter().copied())
+        self.groups.iter().flat_map(|&(group, _)| group).zip(self.values.iter().copied())
     }
 }

@@ -5,13 +5,13 @@ use std::collections::BTreeSet;
 use rustc_hash::FxHashMap;
 use warpreel_formats::trace::{Event, MarkId, StreamId, Trace, TraceError};
 
-use super::Children;
+use super::PlannedChildren;
 
 /// An event on the device stands for at most this many children, the latest.
 const MAX_AWAITED: usize = 32;
 
 /// Works out which children wait for which, from the events that kernels recorded and waited for.
-pub(super) fn order_children(trace: &Trace, children: &mut Children) -> Result<(), TraceError> {
+pub(super) fn order_children(trace: &Trace, children: &mut PlannedChildren) -> Result<(), TraceError> {
     let mut jobs: FxHashMap<_, _> =
         children.values_mut().flatten().map(|job| (job.traced.launch.index, job)).collect();
     // For each stream its last child, and the children that its next waits for.

@@ -29,6 +29,10 @@ pub(super) struct Job {
 }
 
 impl Job {
+    pub(super) fn index(&self) -> u64 {
+        self.traced.launch.index
+    }
+
     pub(super) fn blocks(&self) -> u64 {
         self.cut.as_ref().map_or(self.traced.summary.blocks, |cut| cut.whole_blocks + 1)
     }
@@ -44,7 +48,7 @@ pub(super) enum Call {
 }
 
 /// Launches that the device makes, by the parent's index, block and warp, in order.
-pub(super) type Children = BTreeMap<(u64, u64, u32), VecDeque<Job>>;
+pub(super) type PlannedChildren = BTreeMap<(u64, u64, u32), VecDeque<Job>>;
 
 pub(super) struct Plan {
     /// The role of each launch in the trace's order, up to the last that runs.
@@ -53,7 +57,7 @@ pub(super) struct Plan {
     cut: Option<Cut>,
     /// Whether what follows that launch is left out.
     ends_early: bool,
-    pub(super) children: Children,
+    pub(super) children: PlannedChildren,
     pub(super) status: Status,
     pub(super) warnings: Vec<String>,
 }
@@ -69,7 +73,7 @@ impl Plan {
             roles: choose(trace, options)?,
             cut: None,
             ends_early: options.launches.is_some(),
-            children: Children::new(),
+            children: PlannedChildren::new(),
             status: Status::Complete,
             warnings: Vec::new(),
         };

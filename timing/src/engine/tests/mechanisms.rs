@@ -90,7 +90,7 @@ fn a_partition_mechanism_hears_of_failed_lookups_and_evictions() {
 
 fn replay(registry: &Registry, settings: &str) -> Result<RunResult, ReplayError> {
     let options = Options { per_unit: true, threads: 2, ..Options::default() };
-    crate::replay(&trace([launch(&copy(3))]), &design_with(registry, settings), registry, &options)
+    replay_shared(&trace([launch(&copy(3))]), &design_with(registry, settings), registry, &options)
 }
 
 #[test]

@@ -59,12 +59,18 @@ fn trace(calls: impl IntoIterator<Item = Call>) -> Trace {
 
 fn try_run(trace: &Trace, settings: &str, options: Options) -> Result<RunResult, ReplayError> {
     let registry = Registry::builtin();
-    crate::replay(
-        trace,
-        &design_with(&registry, settings),
-        &registry,
-        &Options { threads: options.threads.max(1), ..options },
-    )
+    replay_shared(trace, &design_with(&registry, settings), &registry, &options)
+}
+
+/// Shares every step among all the threads asked for, however little work and however few cores there are.
+fn replay_shared(
+    trace: &Trace,
+    config: &Config,
+    registry: &Registry,
+    options: &Options,
+) -> Result<RunResult, ReplayError> {
+    let threading = super::Threading { threads: options.threads, worth_sharing: 0 };
+    super::run(super::Inputs { trace, config, registry, options }, threading)
 }
 
 fn run(trace: &Trace, settings: &str) -> RunResult {

@@ -192,7 +192,7 @@ proptest! {
         let config = design_with(&registry, &settings);
         let replay = |threads, observed| {
             let options = Options { threads, per_unit: true, profile: observed, timeline: observed, ..Options::default() };
-            crate::replay(&trace, &config, &registry, &options).map_err(|error| TestCaseError::fail(error.to_string()))
+            replay_shared(&trace, &config, &registry, &options).map_err(|error| TestCaseError::fail(error.to_string()))
         };
         let result = replay(1, true)?;
         prop_assert_eq!(result.status, Status::Complete);

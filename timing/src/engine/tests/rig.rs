@@ -7,7 +7,8 @@ use warpreel_formats::trace::{StreamId, Transfer, TransferKind};
 
 use super::design_with;
 use crate::engine::copies::fill_l2;
-use crate::engine::machine::{Machine, Step, window};
+use crate::engine::machine::Machine;
+use crate::engine::step::{Stage, Step};
 use crate::host::lock;
 use crate::message::Reply;
 use crate::{Cycle, Options, Registry, Request, RequestKind, Requester, Tally};
@@ -47,7 +48,7 @@ impl Rig {
     pub(super) fn with(registry: &Registry, settings: &str) -> Self {
         let config = design_with(registry, settings);
         let machine = Machine::new(&config, registry, &Options::default()).unwrap();
-        Self { step: Step { window: window(&config), ..Step::default() }, config, machine }
+        Self { step: Step::new(&config), config, machine }
     }
 
     /// Copies bytes from the host.
@@ -87,7 +88,7 @@ impl Rig {
     /// Returns whether anything is left to do.
     fn run_step(&mut self, unsent: &mut [VecDeque<Request>], replies: &mut Vec<Reply>) -> bool {
         let (machine, step) = (&self.machine, &mut self.step);
-        step.end = step.start(1);
+        step.end = step.window_of(Stage::Sms).end;
         let mut is_busy = false;
         for process in 0..machine.processes() {
             let outcome = machine.run(process, step);

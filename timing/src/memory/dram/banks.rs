@@ -1,22 +1,7 @@
 //! The banks of a channel, and the least times between their commands. Time here is in DRAM cycles.
 
-use crate::memory::dram::keys::{BankGroupBits, DramConfig};
-
-/// What a bank does next for its request.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Command {
-    Precharge,
-    Activate,
-    Read,
-    Write,
-}
-
-impl Command {
-    #[inline]
-    pub(super) fn is_column(self) -> bool {
-        matches!(self, Self::Read | Self::Write)
-    }
-}
+use super::keys::{BankGroupBits, DramConfig};
+use super::standard::{Command, Rule, SCOPES, Scope, gddr5};
 
 /// The first cycle for each command, indexed by [`Command`].
 type Earliest = [u64; 4];
@@ -31,55 +16,23 @@ struct Bank {
     earliest: Earliest,
 }
 
-/// Cycles that must follow a command, as the config's timings give them.
-struct Gaps {
-    column: u64,
-    column_in_group: u64,
-    read_to_write: u64,
-    write_to_read: u64,
-    read_to_precharge: u64,
-    read_to_precharge_in_group: u64,
-    write_to_precharge: u64,
-    activate: u64,
-    activate_in_bank: u64,
-    activate_to_read: u64,
-    activate_to_write: u64,
-    activate_to_precharge: u64,
-    precharge_to_activate: u64,
-}
-
 pub(super) struct Banks {
-    gaps: Gaps,
+    /// For each command and [`Scope`], the cycles that must follow it.
+    gaps: [[Earliest; SCOPES]; 4],
     banks: [Bank; MAX_BANKS],
     groups: [Earliest; MAX_BANKS],
     channel: Earliest,
 }
 
-/// DRAM cycles for which a column command has the data bus.
-pub(super) fn burst_cycles(dram: &DramConfig) -> u32 {
-    dram.burst_length.div_ceil(dram.data_rate)
-}
-
 impl Banks {
     pub(super) fn new(dram: &DramConfig) -> Self {
-        /// Idle cycles on the data bus when it turns from reading to writing.
-        const TURNAROUND: u32 = 2;
-        let (t, burst) = (&dram.timing, burst_cycles(dram));
-        let gaps = Gaps {
-            column: t.ccd.max(burst).into(),
-            column_in_group: t.ccdl.into(),
-            read_to_write: (t.cl + burst + TURNAROUND).saturating_sub(t.wl).into(),
-            write_to_read: (t.wl + burst + t.cdlr).into(),
-            read_to_precharge: burst.into(),
-            read_to_precharge_in_group: t.rtpl.into(),
-            write_to_precharge: (t.wl + burst + t.wr).into(),
-            activate: t.rrd.into(),
-            activate_in_bank: t.rc.into(),
-            activate_to_read: t.rcd.into(),
-            activate_to_write: t.rcd.saturating_sub(t.wl + 1).into(),
-            activate_to_precharge: t.ras.into(),
-            precharge_to_activate: t.rp.into(),
-        };
+        let mut gaps = [[[0; 4]; SCOPES]; 4];
+        for Rule { after, before, scope, cycles } in gddr5(dram) {
+            for (&first, &second) in after.iter().flat_map(|first| before.iter().map(move |it| (first, it))) {
+                let gap = &mut gaps[first as usize][scope as usize][second as usize];
+                *gap = u64::from(cycles).max(*gap);
+            }
+        }
         let group = |bank| match dram.bank_group_bits {
             BankGroupBits::Low => bank % dram.bank_groups,
             BankGroupBits::High => bank * dram.bank_groups / dram.banks,
@@ -119,40 +72,17 @@ impl Banks {
 
     #[inline(always)]
     pub(super) fn issue(&mut self, bank: usize, command: Command, row: u64, now: u64) {
-        use Command::{Activate, Precharge, Read, Write};
-        let (bank, gaps, channel) = (&mut self.banks[bank % MAX_BANKS], &self.gaps, &mut self.channel);
-        let group = &mut self.groups[bank.group % MAX_BANKS];
-        let hold = |earliest: &mut Earliest, command: Command, gap: u64| {
-            earliest[command as usize] = earliest[command as usize].max(now + gap);
-        };
-        match command {
-            Precharge => {
-                bank.open_row = None;
-                hold(&mut bank.earliest, Activate, gaps.precharge_to_activate);
-            }
-            Activate => {
-                bank.open_row = Some(row);
-                hold(channel, Activate, gaps.activate);
-                hold(&mut bank.earliest, Activate, gaps.activate_in_bank);
-                hold(&mut bank.earliest, Read, gaps.activate_to_read);
-                hold(&mut bank.earliest, Write, gaps.activate_to_write);
-                hold(&mut bank.earliest, Precharge, gaps.activate_to_precharge);
-            }
-            Read | Write => {
-                for column in [Read, Write] {
-                    hold(channel, column, gaps.column);
-                    hold(group, column, gaps.column_in_group);
-                }
-                if command == Read {
-                    hold(channel, Write, gaps.read_to_write);
-                    hold(group, Precharge, gaps.read_to_precharge_in_group);
-                    hold(&mut bank.earliest, Precharge, gaps.read_to_precharge);
-                } else {
-                    hold(channel, Read, gaps.write_to_read);
-                    hold(&mut bank.earliest, Precharge, gaps.write_to_precharge);
-                }
-            }
+        let bank = &mut self.banks[bank % MAX_BANKS];
+        if !command.is_column() {
+            bank.open_row = (command == Command::Activate).then_some(row);
         }
+        let hold = |earliest: &mut Earliest, scope: Scope| {
+            let gaps = &self.gaps[command as usize][scope as usize];
+            *earliest = std::array::from_fn(|next| earliest[next].max(now + gaps[next]));
+        };
+        hold(&mut bank.earliest, Scope::Bank);
+        hold(&mut self.groups[bank.group % MAX_BANKS], Scope::Group);
+        hold(&mut self.channel, Scope::Channel);
     }
 }
 

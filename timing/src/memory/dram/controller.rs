@@ -5,10 +5,10 @@ use std::collections::VecDeque;
 
 use warpreel_formats::config::{Config, ConfigError};
 
-use super::DramRequest;
-use super::banks::{Banks, Command, MAX_BANKS, burst_cycles};
+use super::banks::{Banks, MAX_BANKS};
 use super::scheduler::{DramScheduler, IdleBank};
-use crate::memory::Counts;
+use super::standard::{Command, burst_cycles};
+use super::{Counts, DramRequest};
 use crate::memory::dram::keys::DramConfig;
 use crate::{NEVER, Registry};
 
@@ -144,7 +144,7 @@ impl Controller {
             let next = self.banks.next_command(number, request.row, request.is_write);
             self.serving[number] = Service { request, next, bytes_left: request.bytes.into() };
             self.need(number, next);
-            let counts = &mut counts.of(request.launch).dram;
+            let counts = counts.of(request.launch);
             counts.requests += 1;
             counts.row_hits += u64::from(next.is_column());
             counts.queue_cycles += now - request.since;
@@ -204,7 +204,7 @@ impl Controller {
     fn issue_row(&mut self, bank: usize, now: u64, counts: &mut Counts) {
         let Service { request, next, .. } = &mut self.serving[bank];
         self.banks.issue(bank, *next, request.row, now);
-        let counts = &mut counts.of(request.launch).dram;
+        let counts = counts.of(request.launch);
         *(if *next == Command::Activate { &mut counts.activates } else { &mut counts.precharges }) += 1;
         self.needing[*next as usize] &= !(1 << bank);
         *next = self.banks.next_command(bank, request.row, request.is_write);
@@ -219,7 +219,7 @@ impl Controller {
         self.banks.issue(bank, *next, request.row, now);
         let bytes = self.burst_bytes.min(*bytes_left);
         *bytes_left -= bytes;
-        let counts = &mut counts.of(request.launch).dram;
+        let counts = counts.of(request.launch);
         counts.busy_cycles += self.burst_cycles;
         if request.is_write {
             counts.writes += 1;

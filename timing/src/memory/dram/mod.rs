@@ -4,18 +4,18 @@ mod banks;
 mod controller;
 pub(crate) mod keys;
 pub mod scheduler;
+mod standard;
 
 use std::collections::VecDeque;
 
 use controller::Controller;
 use warpreel_formats::config::{Config, ConfigError};
 
-use super::Counts;
-use super::l2::Slice;
 use crate::clock::ClockConfig;
 use crate::clock::PhasedClock;
 use crate::memory::dram::keys::DramConfig;
 use crate::message::LaunchSlot;
+use crate::statistics::ByLaunch;
 use crate::{Cycle, NEVER, Ratio, Registry, Request, RequestKind, Requester};
 
 crate::counters! {
@@ -112,7 +112,22 @@ pub struct DramRequest {
     pub(crate) slice: u8,
 }
 
+/// Whatever a channel takes requests from, and gives them back to.
+pub(crate) trait Client {
+    /// The core cycle from which its oldest request can be taken.
+    fn next_request_at(&self) -> Cycle;
+
+    /// Gives its oldest request, if it can in this core cycle.
+    fn take_request(&mut self, core: Cycle) -> Option<DramRequest>;
+
+    /// Learns that a request will be back in core cycle `core`.
+    fn take_return(&mut self, request: &DramRequest, core: Cycle);
+}
+
+type Counts = ByLaunch<DramCounters>;
+
 pub(crate) struct Channel {
+    pub(crate) counts: Counts,
     clock: PhasedClock,
     latency: Cycle,
     read_latency: u64,
@@ -141,6 +156,7 @@ impl Channel {
     pub(crate) fn new(config: &Config, registry: &Registry) -> Result<Self, ConfigError> {
         let dram = DramConfig::of(config);
         Ok(Self {
+            counts: Counts::default(),
             clock: PhasedClock::new(ClockConfig::of(config).dram, ClockConfig::of(config).core),
             latency: dram.latency.into(),
             read_latency: dram.timing.cl.into(),
@@ -184,10 +200,10 @@ impl Channel {
 
     /// Runs the DRAM cycle that is due.
     #[inline(always)]
-    pub(crate) fn cycle(&mut self, slices: &mut [Slice], counts: &mut Counts) {
+    pub(crate) fn cycle(&mut self, slices: &mut [impl Client]) {
         let (now, core) = (self.due, self.due_core);
         self.now = now + 1;
-        if let Some(request) = self.controller.cycle(now, counts) {
+        if let Some(request) = self.controller.cycle(now, &mut self.counts) {
             let latency = if request.is_write { self.write_latency } else { self.read_latency };
             self.credits += 1;
             if !matches!(request.completion, Completion::Nothing) {
@@ -199,7 +215,7 @@ impl Channel {
         let mut due = self.controller.due();
         if !self.controller.is_full() {
             if self.offered <= core && self.credits > 0 {
-                self.admit(core, slices, counts);
+                self.admit(core, slices);
             }
             if self.delayed_until <= now
                 && let Some(request) = self.delay_line.pop_front()
@@ -217,13 +233,13 @@ impl Channel {
 
     /// Takes one request into the delay line, from the slices in turn. Perfect memory takes all.
     #[inline(always)]
-    fn admit(&mut self, core: Cycle, slices: &mut [Slice], counts: &mut Counts) {
+    fn admit(&mut self, core: Cycle, slices: &mut [impl Client]) {
         if self.perfect {
-            self.serve_at_once(core, slices, counts);
+            self.serve_at_once(core, slices);
         }
         let mut index = self.turn;
         for _ in 0..slices.len() {
-            let miss = slices[index].take_miss(core);
+            let miss = slices[index].take_request(core);
             index = if index + 1 == slices.len() { 0 } else { index + 1 };
             if let Some(request) = miss {
                 let since = self.clock.first_from(core + self.latency);
@@ -233,14 +249,14 @@ impl Channel {
                 break;
             }
         }
-        self.offered = slices.iter().map(Slice::next_miss_at).fold(NEVER, Cycle::min);
+        self.offered = slices.iter().map(Client::next_request_at).fold(NEVER, Cycle::min);
     }
 
     #[cold]
-    fn serve_at_once(&self, core: Cycle, slices: &mut [Slice], counts: &mut Counts) {
+    fn serve_at_once(&mut self, core: Cycle, slices: &mut [impl Client]) {
         for slice in slices {
-            while let Some(request) = slice.take_miss(core) {
-                let counts = &mut counts.of(request.launch).dram;
+            while let Some(request) = slice.take_request(core) {
+                let counts = self.counts.of(request.launch);
                 counts.requests += 1;
                 *(if request.is_write { &mut counts.write_bytes } else { &mut counts.read_bytes }) +=
                     u64::from(request.bytes);

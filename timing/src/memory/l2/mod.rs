@@ -15,7 +15,7 @@ pub(crate) use counters::{L2Counters, RATIOS};
 use input::{Grain, Input};
 use warpreel_formats::config::{Config, ConfigError};
 
-use super::dram::{Completion, DramRequest};
+use super::dram::{Client, Completion, DramRequest};
 use super::mechanism::{L2Event, L2Outcome};
 use super::{Shared, Waiter};
 use crate::clock::Clock;
@@ -290,41 +290,6 @@ impl Slice {
         self.plan_lookup();
     }
 
-    /// The core cycle from which the channel can take its oldest miss.
-    #[inline]
-    pub(crate) fn next_miss_at(&self) -> Cycle {
-        self.cache.misses.next_at()
-    }
-
-    /// Gives no request while the queue from DRAM is full.
-    #[inline(always)]
-    pub(crate) fn take_miss(&mut self, core: Cycle) -> Option<DramRequest> {
-        let is_full = |last: &Return| self.clock.core_cycle(last.at) <= core;
-        if self.next_miss_at() > core || self.returns.get(self.return_limit - 1).is_some_and(is_full) {
-            return None;
-        }
-        if self.lookup_due == NEVER && self.cache.misses.is_backed_up(NEVER) {
-            self.plan_lookup();
-            self.wake_at(core);
-        }
-        self.cache.misses.pop()
-    }
-
-    /// Learns that a request will be back from DRAM in core cycle `core`.
-    #[inline(always)]
-    pub(crate) fn take_return(&mut self, request: &DramRequest, core: Cycle) {
-        let at = self.clock.first_from(core);
-        if self.returns.is_empty() {
-            self.return_due = at.max(self.fill_port_free);
-            self.set_due(self.due.min(self.return_due));
-        }
-        let DramRequest { completion, launch, requester, .. } = *request;
-        if let Completion::Fill(id) = completion {
-            prefetch(&self.cache.mshrs[id]);
-        }
-        self.returns.push_back(Return { at, completion, launch, sm: requester.sm });
-    }
-
     /// Queues a fetch of one sector for a cycle with no other lookup, or drops it if too many wait.
     pub(crate) fn prefetch(&mut self, request: Request, core: Cycle) {
         if self.enabled && self.prefetches.len() < PREFETCH_QUEUE {
@@ -357,6 +322,41 @@ impl Slice {
                 self.output.credit.unreturned()
             ));
         }
+    }
+}
+
+impl Client for Slice {
+    #[inline]
+    fn next_request_at(&self) -> Cycle {
+        self.cache.misses.next_at()
+    }
+
+    /// Gives no request while the queue from DRAM is full.
+    #[inline(always)]
+    fn take_request(&mut self, core: Cycle) -> Option<DramRequest> {
+        let is_full = |last: &Return| self.clock.core_cycle(last.at) <= core;
+        if self.next_request_at() > core || self.returns.get(self.return_limit - 1).is_some_and(is_full) {
+            return None;
+        }
+        if self.lookup_due == NEVER && self.cache.misses.is_backed_up(NEVER) {
+            self.plan_lookup();
+            self.wake_at(core);
+        }
+        self.cache.misses.pop()
+    }
+
+    #[inline(always)]
+    fn take_return(&mut self, request: &DramRequest, core: Cycle) {
+        let at = self.clock.first_from(core);
+        if self.returns.is_empty() {
+            self.return_due = at.max(self.fill_port_free);
+            self.set_due(self.due.min(self.return_due));
+        }
+        let DramRequest { completion, launch, requester, .. } = *request;
+        if let Completion::Fill(id) = completion {
+            prefetch(&self.cache.mshrs[id]);
+        }
+        self.returns.push_back(Return { at, completion, launch, sm: requester.sm });
     }
 }
 

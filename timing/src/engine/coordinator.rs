@@ -1,0 +1,109 @@
+//! The serial part of a step: it has the front end settle the window, and chooses the next one or ends the replay.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use warpreel_formats::results::{RunResult, Status};
+
+use super::Inputs;
+use super::front_end::FrontEnd;
+use super::step::{Outcome, Step};
+use super::watchdog::{Watchdog, excerpt};
+use crate::{Cycle, NEVER, ReplayError};
+
+/// No run is longer, so that the cycles of every clock fit 64 bits. It is over a day at 700 MHz.
+const LAST_CYCLE: Cycle = 1 << 46;
+
+/// Steps between reports of progress.
+const PROGRESS_STEPS: u64 = 256;
+
+/// Why a replay stopped before its end.
+#[derive(Clone, Copy)]
+enum Stop {
+    Interrupted,
+    CycleLimit,
+}
+
+pub(super) struct Coordinator<'a> {
+    inputs: Inputs<'a>,
+    front: FrontEnd<'a>,
+    watchdog: Watchdog,
+    step: Step,
+    steps: u64,
+    /// Instructions that `progress` lacks.
+    unreported: u64,
+    stop: Option<Stop>,
+}
+
+impl<'a> Coordinator<'a> {
+    pub(super) fn new(inputs: Inputs<'a>, front: FrontEnd<'a>) -> Self {
+        let (watchdog, step) = (Watchdog::new(inputs.config), Step::new(inputs.config));
+        Self { inputs, front, watchdog, step, steps: 0, unreported: 0, stop: None }
+    }
+
+    /// Ends the step in which the processes did `outcome`, and gives the next; `None` after the last.
+    pub(super) fn next_step(&mut self, mut outcome: Outcome) -> Result<Option<Step>, ReplayError> {
+        self.front.settle(&self.step, &mut outcome)?;
+        self.report_progress(outcome.instructions);
+        if self.front.is_finished() {
+            return Ok(None);
+        }
+        let options = self.inputs.options;
+        let limit = options.max_cycles.map_or(NEVER, |cycles| self.front.ledger().cycle_at(cycles));
+        let interrupted = options.interrupt.load(Relaxed);
+        if interrupted || self.step.end >= limit {
+            self.stop = Some(if interrupted { Stop::Interrupted } else { Stop::CycleLimit });
+            return Ok(None);
+        }
+        let next_event = self.front.next_event();
+        let wake = if outcome.messages > 0 { 0 } else { outcome.wake.min(next_event) };
+        if self.watchdog.has_stalled(self.step.end, &outcome, next_event != NEVER) || wake == NEVER {
+            return Err(self.stall());
+        }
+        if wake.min(limit) > LAST_CYCLE {
+            return Err(ReplayError::Refused(format!("the run would last more than {LAST_CYCLE} cycles")));
+        }
+        self.front.sample(self.step.end);
+        let next = self.step.next(wake.min(limit - 1), limit);
+        if next.first > self.step.end {
+            self.front.sample(next.first);
+        }
+        (self.step, self.steps) = (next, self.steps + 1);
+        Ok(Some(next))
+    }
+
+    fn report_progress(&mut self, instructions: u64) {
+        self.unreported += instructions;
+        if self.steps.is_multiple_of(PROGRESS_STEPS) {
+            self.inputs.options.progress.fetch_add(std::mem::take(&mut self.unreported), Relaxed);
+        }
+    }
+
+    fn stall(&self) -> ReplayError {
+        let place = self.front.current_job().map_or(String::new(), |job| {
+            format!(
+                " in launch {} ({})",
+                job.index(),
+                self.inputs.trace.kernel(job.traced.launch.kernel).name
+            )
+        });
+        let since = self.front.ledger().timed(self.watchdog.last_issue());
+        let waits = excerpt(&self.front.diagnose());
+        ReplayError::Stalled(format!(
+            "the model stopped making progress{place}: no warp has issued since cycle {since}\n{waits}"
+        ))
+    }
+
+    /// The measured part of the result, with a warning if the replay stopped early.
+    pub(super) fn finish(self) -> Result<RunResult, ReplayError> {
+        self.inputs.options.progress.fetch_add(self.unreported, Relaxed);
+        let what = match self.stop {
+            None => return self.front.finish(None),
+            Some(Stop::Interrupted) => "was interrupted at",
+            Some(Stop::CycleLimit) => "reached its limit at",
+        };
+        let (cycle, waits) = (self.front.ledger().timed(self.step.end), excerpt(&self.front.diagnose()));
+        let warning = format!("the replay {what} cycle {cycle}, so its numbers are partial\n{waits}");
+        let warnings = vec![warning.trim_end().to_owned()];
+        Ok(RunResult { status: Status::Partial, warnings, ..self.front.finish(Some(self.step.end))? })
+    }
+}

@@ -1,0 +1,70 @@
+//! DRAM standards, each a table of the least times between commands.
+
+use Command::{Activate, Precharge, Read, Write};
+use Scope::{Bank, Channel, Group};
+
+use super::keys::DramConfig;
+
+/// What a bank does next for its request.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Command {
+    Precharge,
+    Activate,
+    Read,
+    Write,
+}
+
+impl Command {
+    #[inline]
+    pub(super) fn is_column(self) -> bool {
+        matches!(self, Self::Read | Self::Write)
+    }
+}
+
+/// Which banks a rule holds for, seen from the one that took the first command.
+#[derive(Clone, Copy)]
+pub(super) enum Scope {
+    Bank,
+    Group,
+    Channel,
+}
+
+pub(super) const SCOPES: usize = 3;
+
+/// No command of `before` can issue until so many DRAM cycles after one of `after`.
+pub(super) struct Rule {
+    pub(super) after: &'static [Command],
+    pub(super) before: &'static [Command],
+    pub(super) scope: Scope,
+    pub(super) cycles: u32,
+}
+
+fn rule(after: &'static [Command], before: &'static [Command], scope: Scope, cycles: u32) -> Rule {
+    Rule { after, before, scope, cycles }
+}
+
+/// DRAM cycles for which a column command has the data bus.
+pub(super) fn burst_cycles(dram: &DramConfig) -> u32 {
+    dram.burst_length.div_ceil(dram.data_rate)
+}
+
+pub(super) fn gddr5(dram: &DramConfig) -> Vec<Rule> {
+    /// Idle cycles on the data bus when it turns from reading to writing.
+    const TURNAROUND: u32 = 2;
+    let (t, burst) = (&dram.timing, burst_cycles(dram));
+    vec![
+        rule(&[Read, Write], &[Read, Write], Channel, t.ccd.max(burst)),
+        rule(&[Read, Write], &[Read, Write], Group, t.ccdl),
+        rule(&[Read], &[Write], Channel, (t.cl + burst + TURNAROUND).saturating_sub(t.wl)),
+        rule(&[Write], &[Read], Channel, t.wl + burst + t.cdlr),
+        rule(&[Read], &[Precharge], Bank, burst),
+        rule(&[Read], &[Precharge], Group, t.rtpl),
+        rule(&[Write], &[Precharge], Bank, t.wl + burst + t.wr),
+        rule(&[Activate], &[Activate], Channel, t.rrd),
+        rule(&[Activate], &[Activate], Bank, t.rc),
+        rule(&[Activate], &[Read], Bank, t.rcd),
+        rule(&[Activate], &[Write], Bank, t.rcd.saturating_sub(t.wl + 1)),
+        rule(&[Activate], &[Precharge], Bank, t.ras),
+        rule(&[Precharge], &[Activate], Bank, t.rp),
+    ]
+}
