@@ -7,6 +7,7 @@ mod checkpoints;
 mod compatibility;
 mod controls;
 mod damage;
+mod faults;
 mod features;
 mod first_release;
 mod instructions;
