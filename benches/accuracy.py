@@ -28,15 +28,6 @@ from harness import Toolkit, run, run_json, say
 
 REFERENCE = harness.REPOSITORY / "benches/reference"
 
-#: What importing GPGPU-Sim's GTX480 config adds to the gtx480 preset.
-COMPAT = [
-    "compat.ignore_dynamic_shared=true",
-    "compat.preference_shrinks_shared=true",
-    "compat.vector_first_element=true",
-    "compat.upper_half_store_shift=true",
-    "compat.constant_line_refetch=true",
-]
-
 DESIGNS = {
     "base": [],
     "lrr": ["sm.scheduler=lrr"],
@@ -138,10 +129,8 @@ class Validation:
         return path
 
     def compare(self, name: str, trace: Path, settings: list[str], reference: list[Row]) -> Comparison:
-        config = ["--config", self.options.config] if self.options.config else []
-        settings = ([] if config else COMPAT) + settings + self.options.set
-        flags = [f"--set={setting}" for setting in settings]
-        result = run_json([self.warpreel, "replay", trace, *config, *flags, "--threads", 1, "--json", "-"])
+        flags = [f"--config={self.options.config}", *(f"--set={one}" for one in settings + self.options.set)]
+        result = run_json([self.warpreel, "replay", trace, *flags, "--threads", 1, "--json", "-"])
         peer = [{counter: int(row[counter]) for counter in ["cycles", *COUNTERS]} for row in reference]
         if name.split()[0] not in MISCOUNTED:
             for ours, theirs in zip(result["launches"], reference, strict=True):
@@ -167,8 +156,11 @@ class Validation:
         return self.compared[key]
 
     def target(self, what: str, value: float, limit: float, unit: str = "%") -> None:
-        self.missed |= value > limit
-        print(f"- {what}: {value:.3g}{unit} (target: at most {limit}{unit}){', MISSED' * (value > limit)}")
+        """Prints a figure for the manual, and tells on standard error if it is over its limit."""
+        print(f"- {what}: {value:.3g}{unit}")
+        if value > limit:
+            say(f"missed: {what} is {value:.3g}{unit}, and the target is at most {limit}{unit}")
+            self.missed = True
 
     def part_programs(self) -> None:
         scales = {scale: [self.program(name, scale) for name in self.programs] for scale in ["1", "4"]}
@@ -301,7 +293,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("parts", nargs="*", help="the parts to run (default: all)")
     parser.add_argument("--nvcc", default="nvcc", help="CUDA 12.4's compiler")
-    parser.add_argument("--config", help="its SM2_GTX480/gpgpusim.config (default: gtx480 with [compat] on)")
+    parser.add_argument("--config", default="gtx480-gpgpusim", help="or its SM2_GTX480/gpgpusim.config")
     parser.add_argument("--warpreel", type=Path, help="the executable (default: build it)")
     parser.add_argument("--traces", type=Path, default=harness.TARGET / "bench/traces", help="kept here")
     parser.add_argument("--only", default="", metavar="REGEX", help="only these programs and cases")
