@@ -80,7 +80,13 @@ fn write_slice(file: &TraceFile, chosen: &LaunchList, path: &Path) -> anyhow::Re
 fn copy_blocks(trace: &Trace, traced: &TracedLaunch, sink: LaunchWriter) -> Result<u64, TraceError> {
     let mut recorders: Vec<_> = (0..traced.launch.warps_per_block()).map(|_| sink.recorder()).collect();
     let mut children = 0u64;
-    trace.launch_reader(traced)?.for_each_warp(|block, warp, cursor| {
+    let reader = trace.launch_reader(traced)?;
+    reader.for_each_warp(|block, warp, cursor| {
+        if warp == 0 && traced.summary.sync_points > 0 {
+            for (warp, points) in reader.block(block)?.sync_points()?.into_iter().enumerate() {
+                points.into_iter().for_each(|point| recorders[warp].sync_at(point));
+            }
+        }
         while let Some(step) = cursor.next()? {
             if let Detail::Launched(count) = step.detail {
                 children = children.saturating_add(count.into());

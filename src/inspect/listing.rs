@@ -5,7 +5,8 @@ use std::str::FromStr;
 
 use anyhow::Context;
 use warpreel_formats::trace::{
-    Addresses, Arrival, Awaited, Detail, Event, LaneMask, Step, Trace, Transfer, WarpCursor, lanes,
+    Addresses, Arrival, Awaited, BulkCopy, Detail, Event, Gate, LaneMask, Step, SyncAction, Trace, Transfer,
+    WarpCursor, lanes,
 };
 
 use crate::output::{demangle, printable};
@@ -41,7 +42,10 @@ pub(crate) fn list_warp(file: &TraceFile, name: WarpName, out: &mut dyn Write) -
     );
     let block = file.trace.launch_reader(&traced).and_then(|reader| reader.block(name.block));
     let (kernel, mut cursor) = (file.trace.kernel(traced.launch.kernel), WarpCursor::default());
-    block.with_context(unreadable)?.open_warp(name.warp as usize, &mut cursor);
+    let block = block.with_context(unreadable)?;
+    block.open_warp(name.warp as usize, &mut cursor);
+    let points = block.sync_points().with_context(unreadable)?.into_iter().nth(name.warp as usize);
+    let (mut points, mut steps) = (points.unwrap_or_default().into_iter().peekable(), 0);
     let [x, y, z] = traced.launch.grid.coordinates(name.block);
     writeln!(out, "{}, block ({x},{y},{z}), warp {}", printable(&demangle(&kernel.name)), name.warp)?;
     writeln!(out, " Address   Line  Active    Executed  Instruction")?;
@@ -49,13 +53,20 @@ pub(crate) fn list_warp(file: &TraceFile, name: WarpName, out: &mut dyn Write) -
         let instruction = &kernel.instructions[step.instruction as usize];
         let source =
             instruction.source.map(|at| format!("{}:{}", kernel.source_files[at.file as usize], at.line));
-        let notes: String =
-            describe_detail(step).into_iter().chain(source).map(|note| format!("  [{note}]")).collect();
+        let waits = std::iter::from_fn(|| points.next_if(|point| point.step == steps));
+        let waits = waits.map(|point| describe_sync(point.action));
+        let notes: String = describe_detail(step)
+            .into_iter()
+            .chain(waits)
+            .chain(source)
+            .map(|note| format!("  [{note}]"))
+            .collect();
         let text =
             printable(&format!("{}{notes}", Vec::from_iter(instruction.text.split_whitespace()).join(" ")));
         let (address, line, Step { active, executed, .. }) =
             (instruction.address, instruction.ptx_line, step);
         writeln!(out, "{address:8x} {line:6}  {active:08x}  {executed:08x}  {text}")?;
+        steps += 1;
     }
     Ok(())
 }
@@ -66,17 +77,49 @@ fn lowercase(variant: impl std::fmt::Debug) -> String {
 
 fn describe_detail(step: Step) -> Option<String> {
     Some(match step.detail {
-        Detail::None => return None,
-        Detail::Access(space, addresses) => {
-            format!("{} {}", lowercase(space), describe_addresses(step.executed, addresses))
+        Detail::Access(..) | Detail::Parts(_) => {
+            let part = |(space, lanes, addresses)| {
+                format!("{} {}", lowercase(space), describe_addresses(lanes, addresses))
+            };
+            Vec::from_iter(step.detail.accesses(step.executed).map(part)).join("; ")
         }
+        Detail::Bulk(copies) => Vec::from_iter(copies.iter().map(describe_copy)).join("; "),
         Detail::Barrier(Arrival { barrier, warps, blocking }) => {
             let count = warps.map_or(String::new(), |warps| format!(" of {warps} warps"));
             format!("{} at barrier {barrier}{count}", if blocking { "waits" } else { "arrives" })
         }
         Detail::Launched(count) => format!("launches {count} kernels"),
         Detail::WaitForChildren => "waits for the block's kernels".into(),
+        _ => return None,
     })
+}
+
+fn describe_copy(copy: &BulkCopy) -> String {
+    let BulkCopy { address, row_bytes, shared_address, shared_bytes, ranks, .. } = *copy;
+    let ranks = if ranks == 0 { String::new() } else { format!(" of ranks {ranks:#x}") };
+    let rows = copy.rows().count();
+    format!("{rows} x {row_bytes} bytes at {address:#x}, {shared_bytes} at shared {shared_address:#x}{ranks}")
+}
+
+fn describe_sync(action: SyncAction) -> String {
+    let gate = match action.gate() {
+        Some(Gate::Block(number)) => format!("gate {number} of the block"),
+        Some(Gate::Cluster { rank, number }) => format!("gate {number} of rank {rank}"),
+        Some(Gate::Grid(number)) => format!("gate {number} of the grid"),
+        None => String::new(),
+    };
+    match action {
+        SyncAction::Signal(_) => format!("signals {gate}"),
+        SyncAction::SignalAfterCopies(_) => format!("signals {gate} after its copies"),
+        SyncAction::Wait(_, count) => format!("waits for signal {count} of {gate}"),
+        SyncAction::Lock(_) => format!("locks {gate}"),
+        SyncAction::Unlock(_) => format!("unlocks {gate}"),
+        SyncAction::Sleep(time) => format!("sleeps for {time} ns"),
+        SyncAction::StartTimer => "starts a timer".into(),
+        SyncAction::AwaitCycles(time) => format!("waits for cycle {time} of the timer"),
+        SyncAction::AwaitNanoseconds(time) => format!("waits for {time} ns of the timer"),
+        other => lowercase(other),
+    }
 }
 
 fn describe_addresses(executed: LaneMask, addresses: Addresses) -> String {
@@ -103,10 +146,11 @@ fn describe_event(trace: &Trace, event: Event) -> String {
             (None, format!("allocate {bytes} bytes at {address:#x} ({})", lowercase(kind)))
         }
         Event::Free(address) => (None, format!("free {address:#x}")),
-        Event::Transfer(Transfer { stream, kind, address, row_bytes, rows, pitch }) => {
+        Event::Transfer(Transfer { stream, kind, address, row_bytes, rows, pitch, source }) => {
             let layout =
                 if rows == 1 { String::new() } else { format!(" in each of {rows} rows {pitch} apart") };
-            (Some(stream), format!("transfer {row_bytes} bytes{layout} at {address:#x} ({kind:?})"))
+            let source = source.map_or(String::new(), |source| format!(" from {:#x}", source.address));
+            (Some(stream), format!("transfer {row_bytes} bytes{layout} at {address:#x}{source} ({kind:?})"))
         }
         Event::Launch(launch) => {
             let (kernel, grid, block) =
@@ -125,6 +169,23 @@ fn describe_event(trace: &Trace, event: Event) -> String {
         Event::HostWait(Awaited::Stream(stream)) => (None, format!("wait for stream {}", stream.0)),
         Event::HostWait(Awaited::Mark(mark)) => (None, format!("wait for mark {}", mark.0)),
         Event::PropertyQuery { key, value } => (None, format!("read {key} = {value}")),
+        Event::HostThread(thread) => (None, format!("go on in thread {thread}")),
+        Event::ThreadWait { thread, waits } => {
+            (None, format!("wait for thread {thread} to end {waits} waits"))
+        }
+        Event::StreamEnd(stream) => (Some(stream), "end".into()),
+        Event::Migrate { stream, address, bytes, to_device } => {
+            let home = if to_device { "device" } else { "host" };
+            (Some(stream), format!("move {bytes} managed bytes at {address:#x} to the {home}"))
+        }
+        Event::HostAccess { address, bytes } => {
+            (None, format!("touch {bytes} managed bytes at {address:#x}"))
+        }
+        Event::RegionStart { id, name } => (None, format!("start region {id}: {name}")),
+        Event::RegionEnd(id) => (None, format!("end region {id}")),
+        Event::Profiling(is_on) => (None, format!("{} the profiler", if is_on { "start" } else { "stop" })),
+        Event::Failure(failure) => (None, format!("fail: {}", failure.reason)),
+        other => (None, lowercase(other)),
     };
     format!("{:<10} {action}", place.map_or("host".into(), |stream| format!("stream {}", stream.0)))
 }

@@ -60,15 +60,17 @@ fn kind(instruction: &Instruction, detail: &Detail) -> Kind {
         OpClass::Branch | OpClass::Call | OpClass::Return | OpClass::Exit | OpClass::DeviceRuntime => {
             Kind::Control
         }
-        OpClass::Barrier | OpClass::Fence | OpClass::AsyncCommit | OpClass::AsyncWait(_) => Kind::Sync,
         OpClass::Texture => Kind::Texture,
         OpClass::Atomic | OpClass::Reduction => Kind::Atomic,
-        OpClass::Load | OpClass::Store | OpClass::AsyncCopy => match space {
+        OpClass::BulkCopy(_) => Kind::Global,
+        OpClass::Load | OpClass::Store | OpClass::AsyncCopy | OpClass::Prefetch(_) => match space {
             Space::Global => Kind::Global,
-            Space::Shared => Kind::Shared,
+            Space::Shared | Space::Cluster => Kind::Shared,
             Space::Local => Kind::Local,
             Space::Constant | Space::Parameter => Kind::Constant,
         },
+        // Barriers, fences, and the groups of asynchronous work.
+        _ => Kind::Sync,
     }
 }
 

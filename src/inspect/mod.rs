@@ -11,8 +11,8 @@ use std::io::{self, Write};
 pub(crate) use listing::{WarpName, list_events, list_warp};
 use serde::Serialize;
 use warpreel_formats::trace::{
-    Detail, Dim3, Event, FORMAT_VERSION, Kernel, Origin, Outcome, RegisterSource, Space, StreamId, Trace,
-    TraceError, TracedLaunch, WARP_SIZE,
+    Detail, Dim3, Event, Kernel, Origin, Outcome, RegisterSource, Space, StreamId, Trace, TraceError,
+    TracedLaunch, WARP_SIZE,
 };
 
 use self::footprint::Footprint;
@@ -170,7 +170,7 @@ impl Report {
             whole_footprint.is_full().then(|| "the footprint is too scattered to count in full".into()),
         );
         Ok(Self {
-            format_version: FORMAT_VERSION,
+            format_version: trace.format_version(),
             trace_hash: trace.hash(),
             file_bytes: trace.file_bytes(),
             complete: trace.is_complete(),

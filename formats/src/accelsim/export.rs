@@ -195,6 +195,13 @@ impl<'a> LineWriter<'a> {
 
     fn line(&mut self, step: Step) -> io::Result<&[u8]> {
         let instruction = &self.kernel.instructions[step.instruction as usize];
+        // A line has one space, so it gets the first part: the global side of an asynchronous copy.
+        let step = match step.detail.accesses(step.executed).next() {
+            Some((space, executed, addresses)) => {
+                Step { executed, detail: Detail::Access(space, addresses), ..step }
+            }
+            None => step,
+        };
         let variant = match step.detail {
             Detail::Access(space, _) => Variant::Access(space),
             Detail::None if instruction.class == OpClass::Barrier && step.executed != 0 => {

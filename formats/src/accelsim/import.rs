@@ -145,9 +145,9 @@ fn origin(folder: &Path, survey: &Survey) -> Origin {
     let folder = folder.join(".").canonicalize().unwrap_or_default();
     Origin {
         program: folder.file_name().unwrap_or_default().to_string_lossy().into(),
-        arguments: Vec::new(),
         toolkit: format!("sm_{} from Accel-Sim's tracer {}", survey.binary_version, survey.tracer_version),
         recorder: env!("CARGO_PKG_VERSION").into(),
+        ..Origin::default()
     }
 }
 
@@ -185,6 +185,7 @@ impl Importer {
             row_bytes: bytes,
             rows: 1,
             pitch: bytes,
+            source: None,
         }))
     }
 

@@ -90,8 +90,8 @@ fn build_instruction(fixed: &StaticPart, known: Known, registers: &mut RegisterI
         sources: registers.operands(&fixed.sources, fixed.destinations.len()),
         memory: (fixed.lane_bytes > 0).then(|| Opcode(&fixed.opcode).memory(fixed.lane_bytes)),
         text: format!("{} {}", fixed.opcode, operands.join(", ")).trim_end().into(),
-        ptx_line: 0,
         source: (fixed.source_line > 0).then_some(SourceLine { file: 0, line: fixed.source_line }),
+        ..Instruction::default()
     }
 }
 

@@ -8,7 +8,7 @@ use super::TraceError;
 use super::error::Malformed;
 
 /// The version of the format that this build writes, and the newest that it reads.
-pub const FORMAT_VERSION: u32 = 1;
+pub const FORMAT_VERSION: u32 = 2;
 
 /// Like PNG's, it shows damage by a text-mode copy.
 const MAGIC: [u8; 8] = *b"\x89REEL\r\n\x1a";
@@ -27,6 +27,8 @@ pub(super) enum Kind {
     Launch = b'L',
     Tails = b'T',
     Frame = b'F',
+    BlockPoints = b'W',
+    GridPoints = b'G',
     Summary = b'S',
     End = b'Z',
 }
@@ -34,7 +36,7 @@ pub(super) enum Kind {
 impl Kind {
     pub fn from_byte(byte: u8) -> Option<Self> {
         use Kind::*;
-        [Origin, Kernel, Events, Launch, Tails, Frame, Summary, End]
+        [Origin, Kernel, Events, Launch, Tails, Frame, BlockPoints, GridPoints, Summary, End]
             .into_iter()
             .find(|&kind| kind as u8 == byte)
     }
@@ -127,10 +129,11 @@ impl RecordWriter {
     }
 }
 
-pub(super) fn check_signature(file: &[u8]) -> Result<(), TraceError> {
+/// Gives the file's version.
+pub(super) fn check_signature(file: &[u8]) -> Result<u32, TraceError> {
     let Some(rest) = file.strip_prefix(&MAGIC) else { return Err(TraceError::NotATrace) };
     match rest.first_chunk().map(|version| u32::from_le_bytes(*version)) {
-        Some(FORMAT_VERSION) => Ok(()),
+        Some(version @ 1..=FORMAT_VERSION) => Ok(version),
         Some(version) if version > FORMAT_VERSION => Err(TraceError::NewerVersion(version)),
         _ => Err(TraceError::NotATrace),
     }

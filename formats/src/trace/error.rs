@@ -14,7 +14,7 @@ pub enum TraceError {
     NotATrace,
     /// A later release wrote the file.
     #[error(
-        "the trace has format version {0}, but this build reads only version {FORMAT_VERSION}; upgrade warpreel"
+        "the trace has format version {0}, but this build reads up to version {FORMAT_VERSION}; upgrade warpreel"
     )]
     NewerVersion(u32),
     /// The bytes are not those that were written, or make no sense.

@@ -4,17 +4,21 @@ use serde::{Deserialize, Serialize};
 
 use super::{LaneMask, TraceError, WARP_SIZE};
 
-/// Where a trace came from. It holds no environment, user name or absolute path.
+/// Where a trace came from. It holds no environment or user name.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Origin {
     /// The program's file name.
     pub program: String,
-    /// Its arguments, with absolute paths cut to their file names.
+    /// Its arguments, if the user asked to keep them.
     pub arguments: Vec<String>,
     /// The CUDA toolkit that built it, if known.
     pub toolkit: String,
     /// The version of warpreel that recorded it.
     pub recorder: String,
+    /// How many arguments it had that were not kept.
+    pub withheld_arguments: u32,
+    /// Whether the trace holds only a chosen part of the run.
+    pub is_part: bool,
 }
 
 /// A queue whose operations run in order. Streams are numbered as they are made, and 0 is the
@@ -32,6 +36,7 @@ pub struct KernelId(pub u32);
 
 /// One thing that the program did.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub enum Event {
     /// Memory was allocated.
     Allocate {
@@ -52,7 +57,8 @@ pub enum Event {
     Mark(StreamId, MarkId),
     /// Later work in a stream waits for a mark.
     StreamWait(StreamId, MarkId),
-    /// The host waited, so nothing later starts before this is done.
+    /// The host thread waited, so none of its later calls starts before this is done. A query that the
+    /// program ignores is no wait.
     HostWait(Awaited),
     /// The program read a device property, and may have sized its work by it.
     PropertyQuery {
@@ -61,6 +67,70 @@ pub enum Event {
         /// The answer.
         value: u64,
     },
+    /// The events from here on are this host thread's. Thread 0 makes the first.
+    HostThread(u32),
+    /// The host thread goes on only after another has come this far, as when it starts or joins one.
+    ThreadWait {
+        /// The other thread.
+        thread: u32,
+        /// How many of that thread's `HostWait`s and `ThreadWait`s must have returned.
+        waits: u64,
+    },
+    /// A stream was destroyed. Nothing later names it, but its marks stay.
+    StreamEnd(StreamId),
+    /// Managed memory was prefetched.
+    Migrate {
+        /// The stream that it is queued in.
+        stream: StreamId,
+        /// Its canonical address.
+        address: u64,
+        /// Its size.
+        bytes: u64,
+        /// Whether it goes to the device, and not to the host.
+        to_device: bool,
+    },
+    /// The host has read or written managed memory, which is now there.
+    HostAccess {
+        /// Its canonical address.
+        address: u64,
+        /// Its size.
+        bytes: u64,
+    },
+    /// A named range of the program began.
+    RegionStart {
+        /// What its end calls it.
+        id: u64,
+        /// Its name.
+        name: String,
+    },
+    /// The range with this id ended.
+    RegionEnd(u64),
+    /// The program started or stopped the profiler.
+    Profiling(bool),
+    /// The run went wrong, so the trace is not what the program does on a GPU.
+    Failure(RunFailure),
+}
+
+/// Why a run does not stand for its program.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct RunFailure {
+    /// What kind of thing happened.
+    pub kind: FailureKind,
+    /// The message that the user got.
+    pub reason: String,
+}
+
+/// The kinds of [`RunFailure`].
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum FailureKind {
+    /// None of the others.
+    #[default]
+    Other,
+    /// A kernel faulted.
+    Fault,
+    /// The program needed a call or an instruction that is not supported.
+    Unsupported,
 }
 
 /// What an allocation is.
@@ -90,7 +160,7 @@ pub enum Awaited {
 }
 
 /// A copy or a memset.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Transfer {
     /// The stream that it is queued in.
     pub stream: StreamId,
@@ -104,12 +174,24 @@ pub struct Transfer {
     pub rows: u64,
     /// Bytes from one row to the next at `address`.
     pub pitch: u64,
+    /// Where a copy within the device reads.
+    pub source: Option<TransferSource>,
+}
+
+/// The source of a [`Transfer`], which has the same rows as its destination.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct TransferSource {
+    /// Its canonical address.
+    pub address: u64,
+    /// Bytes from one row to the next.
+    pub pitch: u64,
 }
 
 /// The direction of a [`Transfer`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum TransferKind {
     /// From the host.
+    #[default]
     ToDevice,
     /// To the host.
     ToHost,
@@ -176,12 +258,40 @@ pub struct Launch {
     pub cooperative: bool,
     /// Who launched it, if the device did.
     pub parent: Option<Parent>,
+    /// Blocks in a cluster, which run at the same time. Each extent divides the grid's.
+    pub cluster: Dim3,
+    /// Whether it may start once each block of the launch before it in its stream has ended or let it.
+    pub programmatic: bool,
+    /// Its stream's or its own priority. Lower numbers go first.
+    pub priority: i32,
+    /// The percentage of the most shared memory that the program asked for. It overrides `cache_preference`.
+    pub carveout: Option<u8>,
 }
 
 impl Launch {
     /// Warps in one block.
     pub fn warps_per_block(&self) -> u64 {
         self.block.count().div_ceil(WARP_SIZE as u64)
+    }
+
+    /// The number of a block's cluster, and the block's rank in it. Both count in x, then y, then z.
+    pub fn cluster_of(&self, block: u64) -> (u64, u8) {
+        let (coordinates, mut cluster, mut rank) = (self.grid.coordinates(block), 0, 0);
+        for axis in (0..3).rev() {
+            let extent = u64::from(self.cluster.0[axis].max(1));
+            cluster = cluster * (u64::from(self.grid.0[axis]) / extent) + coordinates[axis] / extent;
+            rank = rank * extent + coordinates[axis] % extent;
+        }
+        (cluster, rank as u8)
+    }
+
+    /// The number of the block with this rank in this cluster.
+    pub fn block_in_cluster(&self, cluster: u64, rank: u8) -> u64 {
+        let clusters = Dim3(std::array::from_fn(|axis| self.grid.0[axis] / self.cluster.0[axis].max(1)));
+        let (outer, inner) = (clusters.coordinates(cluster), self.cluster.coordinates(rank.into()));
+        (0..3).rev().fold(0, |block, axis| {
+            block * u64::from(self.grid.0[axis]) + outer[axis] * u64::from(self.cluster.0[axis]) + inner[axis]
+        })
     }
 
     /// The lanes of a block's warp that hold a thread.
@@ -233,6 +343,8 @@ pub struct LaunchSummary {
     pub order_dependent: bool,
     /// How it ended.
     pub outcome: Outcome,
+    /// The [`SyncPoint`](super::SyncPoint)s of all warps.
+    pub sync_points: u64,
 }
 
 impl LaunchSummary {

@@ -19,6 +19,23 @@ pub struct Kernel {
     pub instructions: Vec<Instruction>,
     /// File names, without folders, that a [`SourceLine`] refers to.
     pub source_files: Vec<String>,
+    /// The width of each register, by its id. A predicate has 1 bit. Empty if the trace does not say.
+    pub register_bits: Vec<u8>,
+    /// What the compiler moved from registers to local memory, which the PTX does not show.
+    pub spills: Spills,
+    /// The library that it belongs to, if warpreel supplied that in place of NVIDIA's.
+    pub library: Option<String>,
+}
+
+/// The register spills of a kernel, for each thread, as `ptxas -v` reports them.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Spills {
+    /// The whole stack frame.
+    pub stack_bytes: u32,
+    /// Bytes of all the spill stores in the code.
+    pub store_bytes: u32,
+    /// Bytes of all the spill loads in the code.
+    pub load_bytes: u32,
 }
 
 /// How the register count of a kernel was found.
@@ -57,6 +74,148 @@ pub struct Instruction {
     pub ptx_line: u32,
     /// Its line in the source, if the program was built with line information.
     pub source: Option<SourceLine>,
+    /// What it reads that is not in a register, in operand order.
+    pub immediates: Vec<Immediate>,
+    /// The indexes of the instructions that it can branch to or call.
+    pub targets: Vec<u32>,
+    /// The strength of an access or a fence.
+    pub ordering: MemoryOrder,
+    /// The threads for which a strong access or a fence is ordered.
+    pub scope: MemoryScope,
+    /// The shape and types of a matrix multiply-add.
+    pub matrix: Option<MatrixOp>,
+}
+
+impl Instruction {
+    /// The opcode with its modifiers and types, as in `mad.lo.s32`.
+    pub fn mnemonic(&self) -> &str {
+        let mut words = self.text.split(|c: char| c.is_whitespace() || c == ';');
+        words.find(|word| word.starts_with(|c: char| c.is_ascii_alphabetic())).unwrap_or_default()
+    }
+
+    /// The opcode alone, as in `mad`.
+    pub fn opcode(&self) -> &str {
+        self.mnemonic().split('.').next().unwrap_or_default()
+    }
+
+    /// The modifiers and types, as in `lo` and `s32`.
+    pub fn modifiers(&self) -> impl Iterator<Item = &str> {
+        self.mnemonic().split('.').skip(1)
+    }
+
+    /// The types among its modifiers, in order: `f32` and `s32` in `cvt.rn.f32.s32`.
+    pub fn types(&self) -> impl Iterator<Item = &str> {
+        self.modifiers().filter(|modifier| {
+            let sized = |kind| {
+                modifier.strip_prefix(kind).is_some_and(|size: &str| size.starts_with(char::is_numeric))
+            };
+            *modifier == "pred" || ["b", "s", "u", "f", "bf", "tf", "e", "ue"].into_iter().any(sized)
+        })
+    }
+}
+
+/// An operand, or a part of one, that is not a register.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Immediate {
+    /// The operand that it belongs to, from 0.
+    pub operand: u8,
+    /// What it is.
+    pub kind: ImmediateKind,
+    /// The bits of a literal or an offset. Otherwise 0.
+    pub bits: u64,
+}
+
+/// The kinds of [`Immediate`].
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum ImmediateKind {
+    /// A number.
+    #[default]
+    Literal,
+    /// What is added to the base of an address.
+    Offset,
+    /// The address of a variable, an argument or a function.
+    Symbol,
+    /// A special register, such as `%tid.x`. The text has its name.
+    Special,
+}
+
+/// How an access or a fence is ordered among threads.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum MemoryOrder {
+    /// Not at all, or the trace does not say.
+    #[default]
+    Weak,
+    /// `.relaxed`, `.volatile`, `.mmio`, and an atomic that names no order.
+    Relaxed,
+    /// `.acquire`.
+    Acquire,
+    /// `.release`.
+    Release,
+    /// `.acq_rel`.
+    AcquireRelease,
+    /// `fence.sc` and `membar`.
+    Sequential,
+}
+
+/// The threads that a [`MemoryOrder`] holds for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum MemoryScope {
+    /// `.cta`.
+    Block,
+    /// `.cluster`.
+    Cluster,
+    /// `.gpu` and `.gl`.
+    #[default]
+    Gpu,
+    /// `.sys`, and volatile accesses.
+    System,
+}
+
+/// A matrix multiply-add: an `m` by `k` matrix A times a `k` by `n` matrix B.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct MatrixOp {
+    /// Rows of the result. A warpgroup's four warps have a quarter each.
+    pub m: u16,
+    /// Columns of the result.
+    pub n: u16,
+    /// The length of each dot product, as the instruction names it.
+    pub k: u16,
+    /// The type of A.
+    pub input: MatrixType,
+    /// The type of the result.
+    pub accumulator: MatrixType,
+    /// Whether half of A is left out.
+    pub sparse: bool,
+    /// Whether it is a `wgmma`, which reads B from shared memory and runs beside its warps.
+    pub warpgroup: bool,
+    /// Whether a `wgmma` reads A from shared memory too.
+    pub a_in_shared: bool,
+}
+
+/// The type of a matrix's elements.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum MatrixType {
+    /// Half precision.
+    #[default]
+    F16,
+    /// `bf16`.
+    Bf16,
+    /// `tf32`.
+    Tf32,
+    /// Single precision.
+    F32,
+    /// Double precision.
+    F64,
+    /// `e4m3` or `e5m2`.
+    Fp8,
+    /// `s8` or `u8`.
+    I8,
+    /// `s4` or `u4`.
+    I4,
+    /// Single bits.
+    B1,
+    /// `s32`.
+    I32,
 }
 
 /// A register operand.
@@ -95,6 +254,7 @@ pub struct SourceLine {
 
 /// The kinds of instruction that hardware treats differently.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[non_exhaustive]
 pub enum OpClass {
     /// Moves, logic, shifts, comparisons, selections, conversions and bit operations.
     #[default]
@@ -131,7 +291,7 @@ pub enum OpClass {
     Reduction,
     /// A read through the texture path.
     Texture,
-    /// A copy from global to shared memory that does not hold the warp. It carries the global addresses.
+    /// A copy from global to shared memory that does not hold the warp.
     AsyncCopy,
     /// Closes a group of asynchronous copies.
     AsyncCommit,
@@ -139,6 +299,62 @@ pub enum OpClass {
     AsyncWait(u32),
     /// A call into the device runtime that launches kernels or waits for them.
     DeviceRuntime,
+    /// Brings the lines at its addresses into a cache.
+    Prefetch(CacheLevel),
+    /// Starts a bulk or tensor copy. Its [`Detail`](super::Detail) has the extent.
+    BulkCopy(BulkKind),
+    /// Closes a group of bulk copies or of warpgroup multiply-adds.
+    GroupCommit(Group),
+    /// Waits until at most this many such groups are in flight.
+    GroupWait(Group, u32),
+    /// A fence that waits for no access: `fence.proxy`, `fence.mbarrier_init`, `wgmma.fence`.
+    ProxyFence,
+    /// An arrival at the barrier of every warp in the cluster that has not exited.
+    ClusterArrive,
+    /// Waits until that barrier completes.
+    ClusterWait,
+    /// Lets a [`programmatic`](super::Launch::programmatic) launch after this one start, as far as this
+    /// block is concerned.
+    LaunchDependents,
+    /// In a programmatic launch, waits until the launch before it has ended.
+    WaitForPrerequisite,
+    /// Changes the warp's registers per thread to this many.
+    SetRegisters(u32),
+}
+
+/// The cache that a prefetch fills.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum CacheLevel {
+    /// The SM's.
+    L1,
+    /// The one that SMs share.
+    L2,
+}
+
+/// The direction of a bulk copy.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum BulkKind {
+    /// From global to shared memory.
+    Load,
+    /// From shared to global memory.
+    Store,
+    /// Like a store, but combined with what is there.
+    Reduce,
+    /// From global memory to the L2.
+    Prefetch,
+    /// From the block's shared memory to that of a block in its cluster.
+    BetweenBlocks,
+}
+
+/// Asynchronous work that is awaited in groups, apart from [`OpClass::AsyncCopy`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Group {
+    /// Bulk stores and reductions.
+    Bulk,
+    /// The same groups, but only until they have read shared memory.
+    BulkRead,
+    /// Warpgroup multiply-adds.
+    Matrix,
 }
 
 /// An arithmetic operation.
@@ -207,7 +423,12 @@ pub enum Space {
     Constant,
     /// Offsets in the kernel's arguments.
     Parameter,
+    /// The shared memory of other blocks in the cluster: the block's rank times 2²⁴, plus the offset.
+    Cluster,
 }
+
+/// Where an address in [`Space::Cluster`] has its rank.
+pub const RANK_SHIFT: u32 = 24;
 
 /// A PTX cache operator.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -227,4 +448,6 @@ pub enum CacheOperator {
     WriteThrough,
     /// `.nc` or `ldu`.
     ReadOnly,
+    /// `.L1::no_allocate`.
+    NoAllocate,
 }

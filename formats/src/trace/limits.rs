@@ -5,7 +5,7 @@ pub const KERNELS: usize = 1 << 16;
 /// Static instructions of all the kernels of a trace. Each name of a source file counts as one.
 pub const INSTRUCTIONS: usize = 1 << 21;
 /// Bytes that the descriptions of all kernels take before compression.
-pub const KERNEL_BYTES: usize = 128 << 20;
+pub const KERNEL_BYTES: usize = 256 << 20;
 /// Bytes in one stored value: the origin, an event, an instruction, or a kernel's name and files.
 pub const VALUE_BYTES: usize = 1 << 20;
 /// Registers that an instruction writes, and those that it reads.
@@ -20,6 +20,16 @@ pub const CODE_BYTES: u64 = 1 << 40;
 pub const LANE_BYTES: u32 = 256;
 /// Scalar multiply-adds in one matrix instruction.
 pub const MATRIX_OPERATIONS: u32 = 1 << 24;
+/// Bytes of one piece of a bulk copy on either side, and its rows.
+pub const BULK_BYTES: u32 = 1 << 24;
+/// Pieces of bulk copies in one step.
+pub const BULK_COPIES: usize = 1 << 16;
+/// Blocks in a cluster.
+pub const CLUSTER_BLOCKS: u64 = 16;
+/// Bytes that one block's sync points take before compression, about four for each.
+pub const SYNC_BYTES: usize = 64 << 20;
+/// Cycles or nanoseconds that one sleep or wait for the clock takes.
+pub const WAIT_TIME: u64 = 1 << 40;
 /// Threads in a block.
 pub const BLOCK_THREADS: u64 = 1024;
 /// Barriers of a block.

@@ -31,7 +31,9 @@ mod launch_list;
 pub mod limits;
 mod metadata;
 mod read;
+mod signature;
 mod step;
+mod sync;
 #[cfg(test)]
 pub(crate) mod tests;
 mod validate;
@@ -43,5 +45,7 @@ pub use event::*;
 pub use kernel::*;
 pub use launch_list::{LaunchList, LaunchListError};
 pub use read::{Block, LaunchReader, Trace, TracedLaunch, WarpCursor};
+pub use signature::Signature;
 pub use step::*;
+pub use sync::*;
 pub use write::{LaunchWriter, TraceBuilder, TraceWriter, WarpRecorder};

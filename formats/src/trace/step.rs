@@ -23,10 +23,11 @@ pub struct Step<'a> {
 
 /// The dynamic part of a [`Step`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Detail<'a> {
     /// The static instruction says it all, or no lane executed it.
     None,
-    /// The executed lanes accessed memory. A generic access has the space of its last lane.
+    /// The executed lanes accessed one space.
     Access(Space, Addresses<'a>),
     /// The warp came to a barrier.
     Barrier(Arrival),
@@ -34,6 +35,104 @@ pub enum Detail<'a> {
     Launched(u32),
     /// The warp waits for the kernels that its block has launched.
     WaitForChildren,
+    /// The lanes of a generic access reached several spaces, one in each part. Or an asynchronous copy: the
+    /// lanes that read global memory, if any do, and then all as they write shared memory.
+    Parts(&'a [AccessPart]),
+    /// The executed lanes started these bulk copies.
+    Bulk(&'a [BulkCopy]),
+}
+
+impl<'a> Detail<'a> {
+    /// Each space that an [`Access`](Self::Access) or [`Parts`](Self::Parts) reached, with its lanes.
+    pub fn accesses(self, executed: LaneMask) -> impl Iterator<Item = (Space, LaneMask, Addresses<'a>)> {
+        let (whole, parts) = match self {
+            Self::Access(space, addresses) => (Some((space, executed, addresses)), &[][..]),
+            Self::Parts(parts) => (None, parts),
+            _ => (None, &[][..]),
+        };
+        whole.into_iter().chain(parts.iter().map(|part| (part.space, part.lanes, part.addresses())))
+    }
+}
+
+/// The lanes of an access that reached one space.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct AccessPart {
+    /// The space.
+    pub space: Space,
+    /// Some of the executed lanes, and at least one.
+    pub lanes: LaneMask,
+    /// With a stride, only the first address is set.
+    stride: Option<i64>,
+    addresses: [u64; WARP_SIZE],
+}
+
+impl AccessPart {
+    /// Copies the addresses.
+    pub fn new(space: Space, lanes: LaneMask, addresses: Addresses) -> Self {
+        let (stride, addresses) = match addresses {
+            Addresses::Strided { base, stride } => (Some(stride), [base; WARP_SIZE]),
+            Addresses::Lanes(addresses) => (None, *addresses),
+        };
+        Self { space, lanes, stride, addresses }
+    }
+
+    /// The addresses of its lanes.
+    pub fn addresses(&self) -> Addresses<'_> {
+        let strided = |stride| Addresses::Strided { base: self.addresses[0], stride };
+        self.stride.map_or(Addresses::Lanes(&self.addresses), strided)
+    }
+}
+
+/// A bulk copy, or a regular piece of one: rows of global memory, and a range of shared memory.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct BulkCopy {
+    /// The canonical address of the first row. Between blocks, the source's offset in shared memory.
+    pub address: u64,
+    /// Bytes in each row; 0 if the whole piece is outside its tensor.
+    pub row_bytes: u32,
+    /// How the row repeats, innermost first.
+    pub repeats: [Repeat; 5],
+    /// The offset in shared memory.
+    pub shared_address: u32,
+    /// The bytes there, with those that are filled in.
+    pub shared_bytes: u32,
+    /// A bit for each rank in the cluster that receives it, or 0 if only the warp's own block takes part.
+    pub ranks: u16,
+}
+
+impl BulkCopy {
+    /// The address of each row.
+    pub fn rows(&self) -> impl Iterator<Item = u64> + use<> {
+        let Self { address, repeats, .. } = *self;
+        let count = repeats.iter().fold(1u64, |rows, repeat| rows.saturating_mul(repeat.count.into()));
+        (0..if self.row_bytes == 0 { 0 } else { count }).map(move |mut row| {
+            repeats.iter().fold(address, |address, repeat| {
+                let index = row % u64::from(repeat.count);
+                row /= u64::from(repeat.count);
+                address.wrapping_add_signed(repeat.stride.wrapping_mul(index as i64))
+            })
+        })
+    }
+}
+
+/// One dimension of a [`BulkCopy`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Repeat {
+    /// How often what is inside it comes; at least 1.
+    pub count: u32,
+    /// Bytes from one time to the next.
+    pub stride: i64,
+}
+
+impl Repeat {
+    /// A dimension that is not used.
+    pub const ONCE: Self = Self { count: 1, stride: 0 };
+}
+
+impl Default for Repeat {
+    fn default() -> Self {
+        Self::ONCE
+    }
 }
 
 /// The addresses of a warp's lanes. Only those of executed lanes mean anything.

@@ -6,7 +6,8 @@ use std::collections::BTreeSet;
 
 use super::error::require;
 use super::{
-    Event, Instruction, Kernel, Launch, LaunchSummary, OpClass, Outcome, TraceError, WARP_SIZE, limits,
+    Event, Instruction, Kernel, Launch, LaunchSummary, OpClass, Outcome, Signature, Spills, TraceError,
+    WARP_SIZE, limits,
 };
 
 /// Checks the parts of one trace, in the order of the file.
@@ -49,6 +50,12 @@ impl Validator {
             "kernel {name:?} declares more than {} bytes of shared or local memory",
             limits::DECLARED_BYTES
         );
+        let Spills { stack_bytes, store_bytes, load_bytes } = kernel.spills;
+        require!(
+            stack_bytes.max(store_bytes).max(load_bytes) <= limits::DECLARED_BYTES,
+            "kernel {name:?} spills more than {} bytes",
+            limits::DECLARED_BYTES
+        );
         for (index, instruction) in kernel.instructions.iter().enumerate() {
             if let Some(fault) = instruction_fault(kernel, instruction) {
                 return Err(TraceError::Invalid(format!(
@@ -67,10 +74,16 @@ impl Validator {
         require!(self.events <= limits::EVENTS, "it has more than {} events", limits::EVENTS);
         let (address, bytes) = match *event {
             Event::Launch(_) => return Err(TraceError::Invalid("a launch comes without its blocks".into())),
-            Event::Allocate { address, bytes, .. } => (address, bytes),
+            Event::Allocate { address, bytes, .. }
+            | Event::Migrate { address, bytes, .. }
+            | Event::HostAccess { address, bytes } => (address, bytes),
             Event::Transfer(transfer) => {
-                let pitch = if transfer.rows > 1 { transfer.pitch } else { 0 };
-                (transfer.address, transfer.rows.saturating_mul(pitch.max(transfer.row_bytes).max(1)))
+                let span = |pitch: u64| {
+                    let pitch = if transfer.rows > 1 { pitch } else { 0 };
+                    transfer.rows.saturating_mul(pitch.max(transfer.row_bytes).max(1))
+                };
+                transfer.source.map_or(Ok(()), |source| buffer(source.address, span(source.pitch)))?;
+                (transfer.address, span(transfer.pitch))
             }
             Event::PropertyQuery { ref key, .. } if !self.properties.contains(key) => {
                 let is_possible =
@@ -81,11 +94,7 @@ impl Validator {
             }
             _ => return Ok(()),
         };
-        require!(
-            bytes <= limits::BUFFER_BYTES && address.checked_add(bytes).is_some(),
-            "an allocation or transfer spans {bytes} bytes at {address:#x}"
-        );
-        Ok(())
+        buffer(address, bytes)
     }
 
     pub fn launch(&mut self, launch: &Launch) -> Result<(), TraceError> {
@@ -112,11 +121,23 @@ impl Validator {
             }),
             "launch {index} has an impossible parent"
         );
+        let cluster = launch.cluster;
+        require!(
+            (1..=limits::CLUSTER_BLOCKS).contains(&cluster.count())
+                && grid.0.iter().zip(cluster.0).all(|(blocks, extent)| blocks.is_multiple_of(extent)),
+            "launch {index} has clusters of {cluster} in a grid of {grid} blocks"
+        );
+        require!(launch.carveout <= Some(100), "launch {index} has a carve-out of more than 100%");
         self.last_launch = Some(index);
         Ok(())
     }
 
-    pub fn summary(&mut self, launch: &Launch, summary: &LaunchSummary) -> Result<(), TraceError> {
+    pub fn summary(
+        &mut self,
+        launch: &Launch,
+        summary: &LaunchSummary,
+        signatures: &[Signature],
+    ) -> Result<(), TraceError> {
         let (index, grid_blocks) = (launch.index, launch.grid.count());
         require!(
             summary.blocks == grid_blocks
@@ -130,8 +151,22 @@ impl Validator {
                 && summary.thread_instructions <= summary.warp_instructions * WARP_SIZE as u64,
             "launch {index} has impossible instruction counts"
         );
+        let total: Signature = signatures.iter().copied().sum();
+        require!(
+            signatures.is_empty()
+                || (total.blocks, total.warp_instructions) == (summary.blocks, summary.warp_instructions),
+            "launch {index} has signatures that do not add up to its summary"
+        );
         Ok(())
     }
+}
+
+fn buffer(address: u64, bytes: u64) -> Result<(), TraceError> {
+    require!(
+        bytes <= limits::BUFFER_BYTES && address.checked_add(bytes).is_some(),
+        "an allocation or transfer spans {bytes} bytes at {address:#x}"
+    );
+    Ok(())
 }
 
 fn instruction_fault(kernel: &Kernel, instruction: &Instruction) -> Option<&'static str> {
@@ -139,10 +174,18 @@ fn instruction_fault(kernel: &Kernel, instruction: &Instruction) -> Option<&'sta
     let mut registers = guard.iter().chain(destinations).chain(sources);
     if instruction.address >= limits::CODE_BYTES {
         Some("too high an address")
-    } else if destinations.len().max(sources.len()) > limits::OPERAND_REGISTERS {
+    } else if destinations.len().max(sources.len()).max(instruction.immediates.len())
+        > limits::OPERAND_REGISTERS
+    {
         Some("too many registers")
-    } else if registers.any(|register| register.id >= limits::REGISTER_IDS) {
+    } else if registers.clone().any(|register| register.id >= limits::REGISTER_IDS) {
         Some("too high a register id")
+    } else if !kernel.register_bits.is_empty()
+        && registers.any(|register| register.id as usize >= kernel.register_bits.len())
+    {
+        Some("a register with no width")
+    } else if instruction.targets.iter().any(|&target| target as usize > kernel.instructions.len()) {
+        Some("a target outside the kernel")
     } else if instruction
         .memory
         .is_some_and(|memory| !(1..=limits::LANE_BYTES).contains(&memory.lane_bytes()))

@@ -268,5 +268,6 @@ fn work(class: OpClass) -> Work {
         Matrix(_) => Work::Matrix,
         Branch | Call | Return | Exit | Barrier | AsyncCommit | AsyncWait(_) | DeviceRuntime => Work::Control,
         Fence | Load | Store | Atomic | Reduction | Texture | AsyncCopy => Work::Memory,
+        _ => Work::Control,
     }
 }

@@ -84,7 +84,7 @@ fn prepare(step: &Step, warp: WarpSlot, op: &Op, lsu: &mut LoadStoreUnit, loadin
         Detail::Barrier(arrival) => Prepared::Barrier(arrival),
         Detail::Launched(kernels) => Prepared::Launched(kernels),
         Detail::WaitForChildren => Prepared::WaitForChildren,
-        Detail::None | Detail::Access(..) => Prepared::None,
+        _ => Prepared::None,
     }
 }
 

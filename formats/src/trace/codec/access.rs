@@ -13,7 +13,14 @@ pub const SHAPES: usize = 8;
 // An access starts with a tag: its base in bits 0 and 1, pattern in 2 to 4, and space in 5 to 7.
 pub const PATTERN_SHIFT: u32 = 2;
 pub const SPACE_SHIFT: u32 = 5;
-const SPACES: [Space; 5] = [Space::Global, Space::Shared, Space::Local, Space::Constant, Space::Parameter];
+const SPACES: [Space; 6] =
+    [Space::Global, Space::Shared, Space::Local, Space::Constant, Space::Parameter, Space::Cluster];
+
+/// The space of a plain access with this tag.
+#[inline(always)]
+pub fn space_of(tag: u8) -> Option<Space> {
+    SPACES.get(usize::from(tag >> SPACE_SHIFT)).copied()
+}
 
 pub mod base_code {
     pub const SAME: u8 = 0;
@@ -124,12 +131,11 @@ impl AccessDecoder {
     #[inline(always)]
     pub fn take(
         &mut self,
+        tag: u8,
         slot: u8,
         executed: LaneMask,
         input: &mut Chunk,
-    ) -> Result<(Space, Addresses<'_>), Malformed> {
-        let tag = input.byte()?;
-        let space = *SPACES.get(usize::from(tag >> SPACE_SHIFT)).ok_or(Malformed("an unknown space"))?;
+    ) -> Result<Addresses<'_>, Malformed> {
         let state = &mut self.model.slots[usize::from(slot)];
         let base = match tag & 3 {
             base_code::SAME => state.base,
@@ -154,10 +160,10 @@ impl AccessDecoder {
                     (pattern_code::FAR, _) => self.take_far(base, executed, input)?,
                     _ => self.take_shape(slot, code, executed, input)?,
                 }
-                return Ok((space, Addresses::Lanes(&self.addresses)));
+                return Ok(Addresses::Lanes(&self.addresses));
             }
         };
-        Ok((space, Addresses::Strided { base, stride: stride.into() }))
+        Ok(Addresses::Strided { base, stride: stride.into() })
     }
 
     fn expand(&mut self, base: u64, index: u8, shift: u8) {

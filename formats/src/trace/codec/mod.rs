@@ -8,14 +8,16 @@
 pub(super) mod access;
 pub(super) mod access_encoder;
 pub(super) mod bytes;
+pub(super) mod compound;
 pub(super) mod compression;
+pub(super) mod control;
 pub(super) mod frame;
 pub(super) mod path;
-pub(super) mod sync;
+pub(super) mod points;
 
 use std::sync::Arc;
 
-use super::{Kernel, OpClass};
+use super::{Arithmetic, Instruction, Kernel, NumberKind, OpClass, Space};
 
 /// A chunk of a column is closed by the first item that takes it to this size.
 pub(super) const CHUNK_BYTES: usize = 2048;
@@ -40,37 +42,59 @@ pub(super) struct Site {
     pub detail: DetailKind,
     /// Its address predictor.
     pub slot: u8,
+    /// The one for the shared side of a copy. Otherwise the same.
+    pub shared_slot: u8,
     pub element_bytes: u8,
+}
+
+/// Counts of instructions: the guarded ones, then the three kinds that a [`Signature`](super::Signature) has.
+pub(super) type Mix = [u64; 4];
+
+fn mix(instruction: &Instruction) -> Mix {
+    let space = instruction.memory.map(|memory| memory.space);
+    let is_long = matches!(
+        instruction.class,
+        OpClass::Special(_)
+            | OpClass::Matrix(_)
+            | OpClass::Arithmetic(Arithmetic::Divide, _)
+            | OpClass::Arithmetic(_, NumberKind::Double)
+    );
+    let reaches_device = matches!(space, Some(None | Some(Space::Global | Space::Local)));
+    [instruction.guard.is_some(), reaches_device, space == Some(Some(Space::Shared)), is_long].map(u64::from)
 }
 
 /// What coding needs to know of a kernel.
 #[derive(Debug)]
 pub(super) struct Plan {
     pub sites: Arc<[Site]>,
-    /// For each index, and one past the last, the guarded instructions below it.
-    pub guards_before: Vec<u32>,
+    /// For each index, and one past the last, the instructions below it.
+    pub before: Vec<Mix>,
     /// Address predictors in use.
     pub slots: usize,
 }
 
 impl Plan {
-    pub fn new(kernel: &Kernel) -> Self {
-        let (mut sites, mut guards_before) = (Vec::new(), vec![0]);
-        let (mut accesses, mut guards) = (0, 0);
+    pub fn new(kernel: &Kernel, version: u32) -> Self {
+        let (mut sites, mut before) = (Vec::new(), vec![Mix::default()]);
+        let (mut slots, mut total) = (0, Mix::default());
         for instruction in &kernel.instructions {
             let detail = match instruction.class {
                 _ if instruction.memory.is_some() => DetailKind::Access,
+                OpClass::BulkCopy(_) => DetailKind::Access,
                 OpClass::Barrier => DetailKind::Barrier,
                 OpClass::DeviceRuntime => DetailKind::DeviceRuntime,
                 _ => DetailKind::None,
             };
             let guarded = instruction.guard.is_some();
             let element_bytes = instruction.memory.map_or(0, |memory| memory.element_bytes);
-            sites.push(Site { guarded, detail, slot: (accesses % MAX_SLOTS) as u8, element_bytes });
-            accesses += usize::from(detail == DetailKind::Access);
-            guards += u32::from(guarded);
-            guards_before.push(guards);
+            let is_copy = matches!(instruction.class, OpClass::AsyncCopy | OpClass::BulkCopy(_));
+            let second = usize::from(is_copy && version > 1);
+            let [slot, shared_slot] = [slots, slots + second].map(|slot| (slot % MAX_SLOTS) as u8);
+            sites.push(Site { guarded, detail, slot, shared_slot, element_bytes });
+            slots += if detail == DetailKind::Access { 1 + second } else { 0 };
+            total.iter_mut().zip(mix(instruction)).for_each(|(total, count)| *total += count);
+            before.push(total);
         }
-        Self { sites: sites.into(), guards_before, slots: accesses.min(MAX_SLOTS) }
+        Self { sites: sites.into(), before, slots: slots.min(MAX_SLOTS) }
     }
 }

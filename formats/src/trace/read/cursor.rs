@@ -5,12 +5,12 @@ use std::sync::Arc;
 
 use super::Block;
 use super::launch::LaunchSource;
-use crate::trace::codec::access::AccessDecoder;
+use crate::trace::codec::access::{AccessDecoder, space_of};
 use crate::trace::codec::bytes::Chunk;
 use crate::trace::codec::path::{PathModel, Span};
-use crate::trace::codec::{DetailKind, Site, sync};
+use crate::trace::codec::{DetailKind, Site, compound, control};
 use crate::trace::error::Malformed;
-use crate::trace::{Detail, LaneMask, Step, TraceError};
+use crate::trace::{AccessPart, BulkCopy, Detail, LaneMask, Step, TraceError, limits};
 
 /// The current chunk of a column, and where the file has the rest.
 #[derive(Default)]
@@ -52,6 +52,47 @@ impl Column {
     }
 }
 
+/// The latest detail that is made of several accesses.
+#[derive(Default)]
+struct Compound {
+    parts: Vec<AccessPart>,
+    copies: Vec<BulkCopy>,
+}
+
+impl Compound {
+    #[inline(never)]
+    fn take(
+        &mut self,
+        (tag, site, executed): (u8, Site, LaneMask),
+        accesses: &mut AccessDecoder,
+        details: &mut Column,
+        place: &Place,
+    ) -> Result<Detail<'_>, Malformed> {
+        match tag {
+            compound::PARTS => {
+                self.parts.clear();
+                for _ in 0..details.chunk.length(compound::MAX_PARTS)? {
+                    self.parts.push(compound::take_part(
+                        accesses,
+                        site,
+                        executed,
+                        details.next_item(place)?,
+                    )?);
+                }
+                Ok(Detail::Parts(&self.parts))
+            }
+            compound::COPIES => {
+                self.copies.clear();
+                for _ in 0..details.chunk.length(limits::BULK_COPIES)? {
+                    self.copies.push(compound::take_copy(accesses, site, details.next_item(place)?)?);
+                }
+                Ok(Detail::Bulk(&self.copies))
+            }
+            _ => Err(Malformed("an unknown space")),
+        }
+    }
+}
+
 /// Which warp a cursor reads.
 #[derive(Default)]
 struct Place {
@@ -80,6 +121,7 @@ pub struct WarpCursor {
     path: Column,
     details: Column,
     accesses: AccessDecoder,
+    compound: Compound,
     /// The lanes that hold a thread.
     present: LaneMask,
     /// No warp is longer than its launch says that all are together.
@@ -152,8 +194,17 @@ impl WarpCursor {
         }
         let input = self.details.next_item(place).map_err(|problem| place.corrupt(problem))?;
         if site.detail == DetailKind::Access {
-            let (space, addresses) =
-                self.accesses.take(site.slot, executed, input).map_err(|problem| place.corrupt(problem))?;
+            let tag = input.byte().map_err(|problem| place.corrupt(problem))?;
+            let Some(space) = space_of(tag) else {
+                let detail =
+                    self.compound.take((tag, site, executed), &mut self.accesses, &mut self.details, place);
+                let detail = detail.map_err(|problem| place.corrupt(problem))?;
+                return Ok(Some(Step { instruction, active, executed, detail }));
+            };
+            let addresses = self
+                .accesses
+                .take(tag, site.slot, executed, input)
+                .map_err(|problem| place.corrupt(problem))?;
             return Ok(Some(Step {
                 instruction,
                 active,
@@ -161,7 +212,7 @@ impl WarpCursor {
                 detail: Detail::Access(space, addresses),
             }));
         }
-        let detail = sync::take(site.detail, input).map_err(|problem| place.corrupt(problem))?;
+        let detail = control::take(site.detail, input).map_err(|problem| place.corrupt(problem))?;
         Ok(Some(Step { instruction, active, executed, detail }))
     }
 

@@ -3,13 +3,14 @@
 use std::ops::Range;
 use std::sync::{Arc, Mutex, PoisonError};
 
+use super::points::PointTable;
 use super::{Source, TracedLaunch, WarpCursor};
 use crate::trace::codec::Plan;
 use crate::trace::codec::bytes::Input;
 use crate::trace::codec::frame::{Frame, Geometry, take_blocks};
 use crate::trace::container::{Kind, Record};
 use crate::trace::error::Malformed;
-use crate::trace::{Launch, LaunchSummary, Step, TraceError};
+use crate::trace::{Launch, LaunchSummary, Step, SyncPoint, TraceError};
 
 /// Blocks start almost in order, and a cursor copies what it needs, so few frames are in use.
 const CACHED_FRAMES: usize = 2;
@@ -28,6 +29,8 @@ pub(super) struct LaunchSource {
     pub summary: LaunchSummary,
     geometry: Geometry,
     frames: Vec<FramePlace>,
+    /// Those that came with their blocks, and those of the grid's gates.
+    points: [PointTable; 2],
     /// The newest is last.
     cache: Mutex<Vec<Arc<Frame>>>,
 }
@@ -55,6 +58,20 @@ impl Block {
         assert!(warp < self.warps(), "a block of {} warps has no warp {warp}", self.warps());
         cursor.open(self, warp);
     }
+
+    /// The sync points of each warp, in order of their steps. Empty if the launch has none.
+    pub fn sync_points(&self) -> Result<Vec<Vec<SyncPoint>>, TraceError> {
+        let LaunchSource { source, launch, summary, points, .. } = &*self.launch;
+        if summary.sync_points == 0 {
+            return Ok(Vec::new());
+        }
+        let mut warps = vec![Vec::new(); self.warps()];
+        for table in points {
+            table.take_block(source, launch, self.number, &mut warps)?;
+        }
+        warps.iter_mut().for_each(|points| points.sort_by_key(|point| point.step));
+        Ok(warps)
+    }
 }
 
 impl LaunchReader {
@@ -63,7 +80,7 @@ impl LaunchReader {
         plan: Arc<Plan>,
         traced: &TracedLaunch,
     ) -> Result<Self, TraceError> {
-        let frames = find_frames(&source.bytes, traced)?;
+        let (frames, points) = find_frames(&source.bytes, traced)?;
         let TracedLaunch { launch, summary, .. } = traced.clone();
         let geometry = Geometry { warps_per_block: launch.warps_per_block() as usize, slots: plan.slots };
         Ok(Self(Arc::new(LaunchSource {
@@ -73,6 +90,7 @@ impl LaunchReader {
             summary,
             geometry,
             frames,
+            points,
             cache: Mutex::default(),
         })))
     }
@@ -118,28 +136,47 @@ impl LaunchReader {
 
     /// Visits every step, a whole warp at a time in order, and checks the launch's totals.
     pub fn for_each_step(&self, mut visit: impl FnMut(Step)) -> Result<(), TraceError> {
-        let (mut steps, mut lanes) = (0, 0);
-        self.for_each_warp::<TraceError>(|_, _, cursor| {
+        let (mut steps, mut lanes, mut points, mut block_points) = (0, 0, 0, Vec::new());
+        let corrupt = |problem| Malformed(problem).at(format_args!("launch {}", self.0.launch.index));
+        self.for_each_warp::<TraceError>(|block, warp, cursor| {
+            if warp == 0 && self.0.summary.sync_points > 0 {
+                block_points = self.block(block)?.sync_points()?;
+            }
+            let first_step = steps;
             while let Some(step) = cursor.next()? {
                 steps += 1;
                 lanes += u64::from(step.executed.count_ones());
                 visit(step);
             }
-            Ok(())
+            let own = block_points.get(warp).map_or(&[][..], Vec::as_slice);
+            points += own.len() as u64;
+            match own.last() {
+                Some(last) if last.step >= steps - first_step => {
+                    Err(corrupt("a sync point after its warp's end"))
+                }
+                _ => Ok(()),
+            }
         })?;
+        if points != self.0.summary.sync_points {
+            return Err(corrupt("a wrong count of sync points"));
+        }
         self.0.summary.check_totals(steps, lanes)
     }
 }
 
 /// Lists the frames, which must hold each block once. Their checksums wait until they are decoded.
-fn find_frames(file: &[u8], traced: &TracedLaunch) -> Result<Vec<FramePlace>, TraceError> {
+fn find_frames(file: &[u8], traced: &TracedLaunch) -> Result<(Vec<FramePlace>, [PointTable; 2]), TraceError> {
     let disorder =
         || Malformed("frames that do not hold each block once").at(format!("launch {}", traced.launch.index));
-    let mut frames = Vec::new();
+    let (mut frames, mut points) = (Vec::new(), <[PointTable; 2]>::default());
     let (mut offset, mut end_block, mut tails) = (traced.frames.start, 0, None);
     while offset < traced.frames.end {
         let record = Record::at(file, offset)?.ok_or_else(disorder)?;
         offset = record.end();
+        if let Kind::BlockPoints | Kind::GridPoints = record.kind {
+            points[usize::from(record.kind == Kind::GridPoints)].add(file, record, traced.summary.blocks)?;
+            continue;
+        }
         if record.kind == Kind::Tails && tails.is_none() {
             tails = Some(record.payload);
             continue;
@@ -152,5 +189,5 @@ fn find_frames(file: &[u8], traced: &TracedLaunch) -> Result<Vec<FramePlace>, Tr
             _ => return Err(disorder()),
         }
     }
-    if end_block == traced.summary.blocks && tails.is_none() { Ok(frames) } else { Err(disorder()) }
+    if end_block == traced.summary.blocks && tails.is_none() { Ok((frames, points)) } else { Err(disorder()) }
 }

@@ -2,6 +2,7 @@
 
 mod cursor;
 mod launch;
+mod points;
 mod scan;
 
 use std::fs::File;
@@ -20,11 +21,12 @@ use super::codec::compression::Decompressors;
 use super::container::{self, FIRST_RECORD, Kind, Record};
 use super::error::Malformed;
 use super::validate::Validator;
-use super::{Event, Kernel, KernelId, Origin, TraceError, metadata};
+use super::{Event, Kernel, KernelId, Origin, RunFailure, TraceError, metadata};
 
 /// The file, as every reader of a trace shares it.
 struct Source {
     bytes: Mmap,
+    version: u32,
     decompressors: Decompressors,
 }
 
@@ -42,6 +44,7 @@ pub struct Trace {
     hashed_bytes: usize,
     hash: blake3::Hash,
     complete: bool,
+    failure: Option<RunFailure>,
 }
 
 impl Trace {
@@ -69,27 +72,42 @@ impl Trace {
     }
 
     fn from_map(bytes: Mmap) -> Result<Self, TraceError> {
-        container::check_signature(&bytes)?;
+        let version = container::check_signature(&bytes)?;
         let first = Record::at(&bytes, FIRST_RECORD)?.filter(|record| record.kind == Kind::Origin);
         let first = first.ok_or_else(|| Malformed("no origin").at("the first record"))?;
-        let origin = first.decode(&bytes, metadata::decode)?;
-        let source = Arc::new(Source { bytes, decompressors: Decompressors::default() });
+        let origin = first.decode(&bytes, |payload| metadata::decode(version, payload))?;
+        let source = Arc::new(Source { bytes, version, decompressors: Decompressors::default() });
         let (mut validator, mut kernels, mut end) = (Validator::default(), Vec::new(), None);
+        let mut failure = None;
         let mut scanner = Scanner::new(&source, first.end());
         while let Some(entry) = scanner.next_entry()? {
             match entry {
                 Entry::Kernel(record) => kernels.push(read_kernel(&source, &record, &mut validator)?),
-                Entry::Event(event) => validator.event(&event)?,
-                Entry::Launch(TracedLaunch { launch, summary, .. }) => {
+                Entry::Event(event) => {
+                    validator.event(&event)?;
+                    if let Event::Failure(first) = event {
+                        failure.get_or_insert(first);
+                    }
+                }
+                Entry::Launch(TracedLaunch { launch, summary, signatures, .. }) => {
                     validator.launch(&launch)?;
-                    validator.summary(&launch, &summary)?;
+                    validator.summary(&launch, &summary, &signatures)?;
                 }
                 Entry::End(hash, hashed_bytes) => end = Some((hash, hashed_bytes)),
             }
         }
         let usable = scanner.offset();
         let (hash, hashed_bytes) = end.unwrap_or_else(|| (blake3::hash(&source.bytes[..usable]), usable));
-        Ok(Self { source, origin, kernels, body: first.end(), hashed_bytes, hash, complete: end.is_some() })
+        Ok(Self {
+            source,
+            origin,
+            kernels,
+            body: first.end(),
+            hashed_bytes,
+            hash,
+            complete: end.is_some(),
+            failure,
+        })
     }
 
     /// Where the trace came from.
@@ -106,6 +124,16 @@ impl Trace {
     /// Whether the recording came to its end. If not, the trace has the launches that finished.
     pub fn is_complete(&self) -> bool {
         self.complete
+    }
+
+    /// The first thing that went wrong in the recorded run, if anything did.
+    pub fn failure(&self) -> Option<&RunFailure> {
+        self.failure.as_ref()
+    }
+
+    /// The version of the format that the file is in.
+    pub fn format_version(&self) -> u32 {
+        self.source.version
     }
 
     /// The size of the file.
@@ -172,9 +200,9 @@ fn read_kernel(
     let mut bytes = Vec::new();
     let kernel = record.decode(&source.bytes, |stored| {
         source.decompressors.decompress(stored, validator.kernel_bytes_left(), &mut bytes)?;
-        metadata::decode_kernel(&bytes, validator.instructions_left())
+        metadata::decode_kernel(source.version, &bytes, validator.instructions_left())
     })?;
     validator.kernel(&kernel, bytes.len())?;
-    let plan = Plan::new(&kernel);
+    let plan = Plan::new(&kernel, source.version);
     Ok((Arc::new(kernel), Arc::new(plan)))
 }

@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::Source;
 use crate::trace::container::{Kind, Record};
 use crate::trace::error::Malformed;
-use crate::trace::{Event, Launch, LaunchSummary, TraceError, limits, metadata};
+use crate::trace::{Event, Launch, LaunchSummary, Signature, TraceError, limits, metadata};
 
 const OUT_OF_PLACE: Malformed = Malformed("a record out of place");
 
@@ -16,6 +16,8 @@ pub struct TracedLaunch {
     pub launch: Launch,
     /// What came of it.
     pub summary: LaunchSummary,
+    /// Its blocks in order, in a few runs. Their sum is the launch's. A trace of format 1 has none.
+    pub signatures: Vec<Signature>,
     /// Where the file has its frames.
     pub(super) frames: Range<usize>,
 }
@@ -66,7 +68,8 @@ impl<'a> Scanner<'a> {
                 self.batch_record.as_ref().filter(|_| self.batch_position < self.batch.len())
             {
                 let mut rest = &self.batch[self.batch_position..];
-                let event = metadata::take(&mut rest).map_err(|problem| record.corrupt(problem))?;
+                let event = metadata::take(self.source.version, &mut rest)
+                    .map_err(|problem| record.corrupt(problem))?;
                 self.batch_position = self.batch.len() - rest.len();
                 return Ok(Some(Entry::Event(event)));
             }
@@ -91,8 +94,8 @@ impl<'a> Scanner<'a> {
     }
 
     fn load_events(&mut self, record: Record) -> Result<(), TraceError> {
-        let limit = metadata::BATCH_BYTES + limits::VALUE_BYTES;
-        let Source { bytes, decompressors } = self.source;
+        let limit = metadata::BATCH_BYTES + limits::VALUE_BYTES + 8;
+        let Source { bytes, decompressors, .. } = self.source;
         record.decode(bytes, |stored| decompressors.decompress(stored, limit, &mut self.batch))?;
         (self.batch_record, self.batch_position) = (Some(record), 0);
         Ok(())
@@ -101,17 +104,20 @@ impl<'a> Scanner<'a> {
     /// A launch without its summary is the end of an incomplete trace.
     fn launch(&mut self, first: &Record) -> Result<Option<Entry>, TraceError> {
         let file = &self.source.bytes[..];
-        let launch = first.decode(file, metadata::decode)?;
+        let version = self.source.version;
+        let launch = first.decode(file, |payload| metadata::decode(version, payload))?;
         let mut offset = first.end();
         while let Some(record) = Record::at(file, offset)? {
             match record.kind {
-                Kind::Tails | Kind::Frame => offset = record.end(),
+                Kind::Tails | Kind::Frame | Kind::BlockPoints | Kind::GridPoints => offset = record.end(),
                 Kind::Summary => {
-                    let summary = record.decode(file, metadata::decode)?;
+                    let metadata::Ending { summary, signatures } =
+                        record.decode(file, |payload| metadata::decode(version, payload))?;
                     self.offset = record.end();
                     return Ok(Some(Entry::Launch(TracedLaunch {
                         launch,
                         summary,
+                        signatures,
                         frames: first.end()..offset,
                     })));
                 }

@@ -75,9 +75,9 @@ fn a_lost_record_or_an_added_byte_is_an_error() {
 #[test]
 fn other_files_and_newer_versions_are_named() {
     let mut bytes = small_program().bytes();
-    bytes[8] = 2;
+    bytes[8] = 3;
     let message = Trace::from_bytes(&bytes).err().unwrap().to_string();
-    assert!(message.contains("format version 2") && message.contains("upgrade"), "{message}");
+    assert!(message.contains("format version 3") && message.contains("upgrade"), "{message}");
     for other in [&b""[..], b"#!/bin/sh\necho hello\n"] {
         assert!(matches!(Trace::from_bytes(other), Err(TraceError::NotATrace)));
     }

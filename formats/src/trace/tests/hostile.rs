@@ -66,8 +66,9 @@ fn read_strictly(trace: &Trace) -> Result<(), TraceError> {
             assert!(step.active != 0 && step.active & !present == 0 && step.executed & !step.active == 0);
             assert!(instruction.guard.is_some() || step.executed == step.active);
             assert_eq!(
-                matches!(step.detail, Detail::Access(..)),
-                instruction.memory.is_some() && step.executed != 0
+                matches!(step.detail, Detail::Access(..) | Detail::Parts(_) | Detail::Bulk(_)),
+                (instruction.memory.is_some() || matches!(instruction.class, OpClass::BulkCopy(_)))
+                    && step.executed != 0
             );
             assert!(!matches!(step.detail, Detail::Barrier(arrival) if arrival.barrier >= 16));
         })?;
@@ -110,12 +111,9 @@ fn refusal(kind: Kind, change: impl FnOnce(&mut Vec<Vec<u8>>)) -> String {
     seal(&records).and_then(|trace| read_strictly(&trace)).unwrap_err().to_string()
 }
 
-fn refusal_of<T: serde::Serialize + serde::de::DeserializeOwned>(
-    kind: Kind,
-    change: impl FnOnce(&mut T),
-) -> String {
+fn refusal_of<T: metadata::Stored>(kind: Kind, change: impl FnOnce(&mut T)) -> String {
     refusal(kind, |parts| {
-        let mut value = metadata::decode(&parts[0]).unwrap();
+        let mut value = metadata::decode(FORMAT_VERSION, &parts[0]).unwrap();
         change(&mut value);
         parts[0] = metadata::encode(&value).unwrap();
     })
@@ -124,7 +122,12 @@ fn refusal_of<T: serde::Serialize + serde::de::DeserializeOwned>(
 #[test]
 fn false_metadata_is_refused_by_name() {
     let launch = |change: fn(&mut Launch)| refusal_of(Kind::Launch, change);
-    let summary = |change: fn(&mut LaunchSummary)| refusal_of(Kind::Summary, change);
+    let summary = |change: fn(&mut LaunchSummary)| {
+        refusal_of(Kind::Summary, |ending: &mut metadata::Ending| {
+            change(&mut ending.summary);
+            ending.signatures.clear();
+        })
+    };
     let instruction = |change: fn(&mut Instruction)| {
         let mut kernel = small_program().kernel;
         change(&mut kernel.instructions[0]);
@@ -159,8 +162,9 @@ fn false_metadata_is_refused_by_name() {
 
 #[test]
 fn huge_sizes_are_refused_before_they_are_allocated() {
-    let huge_string = [[253].as_slice(), &(1u64 << 50).to_le_bytes()].concat();
-    assert!(refusal(Kind::Origin, |parts| parts[0] = huge_string).contains("does not decode"));
+    let mut huge_string = Vec::new();
+    put_unsigned(&mut huge_string, 1 << 50);
+    assert!(refusal(Kind::Origin, |parts| parts[0] = huge_string).contains("a length out of range"));
     assert!(refusal(Kind::Events, |parts| parts[0] = vec![0; 4 << 20]).contains("more data than"));
     assert!(refusal(Kind::Frame, |parts| parts[3] = vec![0; 4 << 20]).contains("more data than"));
 }

@@ -52,6 +52,7 @@ impl From<Step<'_>> for OwnedStep {
             Detail::Barrier(arrival) => (None, Detail::Barrier(arrival)),
             Detail::Launched(count) => (None, Detail::Launched(count)),
             Detail::WaitForChildren => (None, Detail::WaitForChildren),
+            Detail::Parts(_) | Detail::Bulk(_) => unreachable!("random programs have none"),
         };
         Self { instruction, active, executed, access, other_detail }
     }

@@ -5,6 +5,7 @@ use std::io::{self, Read};
 use super::WarpRecorder;
 use super::recorder::Counts;
 use super::spool::{Scratch, Spool};
+use crate::trace::Signature;
 use crate::trace::codec::bytes::{Input, put_unsigned};
 use crate::trace::codec::frame::{ColumnParts, FrameEncoder};
 use crate::trace::error::Malformed;
@@ -20,6 +21,9 @@ pub struct PackedBlock {
     pub counts: Counts,
     /// Stored bytes of all its columns.
     pub column_bytes: u64,
+    /// The coded sync points of its warps.
+    pub points: Vec<u8>,
+    pub point_count: u64,
 }
 
 impl PackedBlock {
@@ -46,12 +50,26 @@ impl PackedBlock {
         recorder.move_tails(&mut self.tails)
     }
 
+    pub fn signature(&self) -> Signature {
+        let [_, device_accesses, shared_accesses, long_operations] = self.counts.mix;
+        Signature {
+            blocks: 1,
+            warp_instructions: self.counts.warp,
+            thread_instructions: self.counts.thread,
+            longest_block: self.counts.warp,
+            device_accesses,
+            shared_accesses,
+            long_operations,
+            column_bytes: self.column_bytes,
+        }
+    }
+
     pub fn head_bytes(&self) -> usize {
         self.heads.len() as usize
     }
 
     pub fn bytes_in_memory(&self) -> usize {
-        self.heads.buffer.capacity() + self.tails.buffer.capacity()
+        self.heads.buffer.capacity() + self.tails.buffer.capacity() + self.points.capacity()
     }
 
     pub fn spill(&mut self, scratch: &Scratch) -> io::Result<()> {

@@ -12,16 +12,20 @@ use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use super::WarpRecorder;
 use super::block::PackedBlock;
 use super::output::{Output, SegmentId, lock};
-use super::recorder::Counts;
+use super::points::{self, GridPoints};
 use super::spool::{Scratch, Spool};
 use crate::trace::codec::Plan;
 use crate::trace::codec::frame::{FRAME_WEIGHT, FrameEncoder, Geometry};
 use crate::trace::container::Kind;
 use crate::trace::error::require;
-use crate::trace::{Launch, LaunchSummary, Outcome, TraceError, metadata};
+use crate::trace::{Launch, LaunchSummary, Outcome, Signature, SyncPoint, TraceError, metadata};
 
 /// Blocks that wait for an earlier one go to disk beyond this. Tests reach it with little data.
 const MAX_WAITING_BYTES: usize = if cfg!(test) { 256 << 10 } else { 16 << 20 };
+
+/// A launch has at most this many signatures, each of at least this many blocks but for the last.
+const SIGNATURES: u64 = 32;
+const SIGNATURE_BLOCKS: u64 = 256;
 
 /// The blocks of one frame.
 #[derive(Default)]
@@ -42,12 +46,20 @@ impl Batch {
     }
 }
 
+/// The payloads of a frame's records.
+struct EncodedFrame {
+    payload: Vec<u8>,
+    tails: Spool,
+    points: Option<Vec<u8>>,
+}
+
 #[derive(Default)]
 struct Sequence {
     open: Batch,
     waiting: BTreeMap<u64, PackedBlock>,
     waiting_bytes: usize,
-    counts: Counts,
+    signatures: Vec<Signature>,
+    sync_points: u64,
 }
 
 impl Sequence {
@@ -70,8 +82,13 @@ impl Sequence {
             return Ok(full);
         }
         loop {
-            self.counts += block.counts;
-            self.open.weight += block.column_bytes + launch.geometry.block_weight() as u64;
+            match self.signatures.last_mut() {
+                Some(run) if run.blocks < launch.signature_blocks => *run += block.signature(),
+                _ => self.signatures.push(block.signature()),
+            }
+            self.sync_points += block.point_count;
+            self.open.weight +=
+                block.column_bytes + (launch.geometry.block_weight() + block.points.len()) as u64;
             self.open.blocks.push(block);
             if self.open.weight >= FRAME_WEIGHT {
                 full.push(self.open.cut());
@@ -92,6 +109,8 @@ pub struct LaunchWriter {
     plan: Arc<Plan>,
     scratch: Arc<Scratch>,
     sequence: Mutex<Sequence>,
+    signature_blocks: u64,
+    grid_points: Mutex<GridPoints>,
     output: Arc<Mutex<Output>>,
     segment: SegmentId,
     /// The first block of the frame whose turn it is to be written.
@@ -107,6 +126,8 @@ impl LaunchWriter {
         let plan = writer.plans[launch.kernel.0 as usize].clone();
         Self {
             geometry: Geometry { warps_per_block: launch.warps_per_block() as usize, slots: plan.slots },
+            signature_blocks: launch.grid.count().div_ceil(SIGNATURES).max(SIGNATURE_BLOCKS),
+            grid_points: Mutex::default(),
             launch,
             plan,
             scratch: writer.scratch.clone(),
@@ -136,6 +157,12 @@ impl LaunchWriter {
         result.inspect_err(|error| lock(&self.output).records.abandon(error))
     }
 
+    /// Adds a sync point to a warp whose block may have been submitted long ago. It is for the gates of the
+    /// grid, where a write turns out to be a signal only when a later block waits for it.
+    pub fn sync_at(&self, block: u64, warp: usize, point: SyncPoint) {
+        lock(&self.grid_points).add(block, warp, point);
+    }
+
     fn pack(
         &self,
         block: u64,
@@ -144,7 +171,21 @@ impl LaunchWriter {
         let mut packed = PackedBlock::with_capacity(self.usual_block_bytes.load(Ordering::Relaxed));
         let mut count = 0;
         for recorder in warps {
-            packed.counts += recorder.close(&self.plan, self.launch.lanes_of_warp(count))?;
+            let counts = recorder.close(&self.plan, self.launch.lanes_of_warp(count))?;
+            packed.counts += counts;
+            if !recorder.points.is_empty() {
+                packed.point_count += recorder.points.len() as u64;
+                recorder.points.sort_by_key(|point| point.step);
+                let is_inside = recorder.points.iter().all(|point| point.step < counts.warp);
+                require!(is_inside, "a warp was recorded with a sync point after its end");
+                points::put_warp(
+                    &self.launch,
+                    block,
+                    count,
+                    recorder.points.iter().copied(),
+                    &mut packed.points,
+                )?;
+            }
             packed.add_warp(recorder)?;
             recorder.reset();
             count += 1;
@@ -173,7 +214,9 @@ impl LaunchWriter {
         *next_block = end;
         self.turn.notify_all();
         let mut output = lock(&self.output);
-        let (payload, tails) = encoded.inspect_err(|error| output.records.abandon(error))?;
+        let EncodedFrame { payload, tails, points } =
+            encoded.inspect_err(|error| output.records.abandon(error))?;
+        points.map_or(Ok(()), |points| output.write(self.segment, Kind::BlockPoints, &points))?;
         if tails.len() > 0 {
             let mut reader = BufReader::with_capacity(64 << 10, tails.reader(&self.scratch));
             output.write_from(self.segment, Kind::Tails, tails.len(), &mut reader)?;
@@ -181,15 +224,15 @@ impl LaunchWriter {
         output.write(self.segment, Kind::Frame, &payload)
     }
 
-    /// The payloads of the frame's record and of its tails'.
-    fn encode_frame(&self, batch: Batch) -> io::Result<(Vec<u8>, Spool)> {
+    fn encode_frame(&self, batch: Batch) -> io::Result<EncodedFrame> {
         let numbers = batch.first_block..batch.end();
         let (mut frame, mut tails) = (FrameEncoder::new(self.geometry), Spool::default());
+        let points = points::frame_payload(numbers.clone(), &batch.blocks, &self.scratch.compressors)?;
         for mut block in batch.blocks {
             block.unpack_into(&mut frame, &self.scratch)?;
             tails.append(&mut block.tails, &self.scratch)?;
         }
-        Ok((frame.finish(numbers, &self.scratch.compressors)?, tails))
+        Ok(EncodedFrame { payload: frame.finish(numbers, &self.scratch.compressors)?, tails, points })
     }
 
     /// Ends the launch. Blocks after the first missing one are dropped.
@@ -199,13 +242,22 @@ impl LaunchWriter {
 
     fn end(&mut self, order_dependent: bool, outcome: Outcome) -> Result<LaunchSummary, TraceError> {
         self.finished = true;
-        let Sequence { open, counts, .. } = mem::take(&mut *lock(&self.sequence));
+        let Sequence { open, signatures, sync_points, .. } = mem::take(&mut *lock(&self.sequence));
+        let total: Signature = signatures.iter().copied().sum();
+        let grid_points = mem::take(&mut *lock(&self.grid_points)).finish(
+            &self.launch,
+            open.end(),
+            &self.scratch.compressors,
+        );
+        let (grid_count, grid_records) =
+            grid_points.inspect_err(|error| lock(&self.output).records.abandon(error))?;
         let summary = LaunchSummary {
             blocks: open.end(),
-            warp_instructions: counts.warp,
-            thread_instructions: counts.thread,
+            warp_instructions: total.warp_instructions,
+            thread_instructions: total.thread_instructions,
             order_dependent,
             outcome,
+            sync_points: sync_points + grid_count,
         };
         if !open.blocks.is_empty() {
             self.write_frame(open)?;
@@ -215,9 +267,16 @@ impl LaunchWriter {
         output.records.check()?;
         output
             .validator
-            .summary(&self.launch, &summary)
+            .summary(&self.launch, &summary, &signatures)
             .inspect_err(|error| output.records.abandon(error))?;
-        output.write(self.segment, Kind::Summary, &metadata::encode(&summary)?)?;
+        for payload in grid_records {
+            output.write(self.segment, Kind::GridPoints, &payload)?;
+        }
+        output.write(
+            self.segment,
+            Kind::Summary,
+            &metadata::encode(&metadata::Ending { summary, signatures })?,
+        )?;
         output.close(self.segment)?;
         output.records.flush()?;
         Ok(summary)

@@ -4,6 +4,7 @@ mod block;
 mod builder;
 mod launch;
 mod output;
+mod points;
 mod recorder;
 mod spool;
 
@@ -20,7 +21,7 @@ use self::output::{Output, lock};
 use self::spool::Scratch;
 use super::codec::Plan;
 use super::codec::compression::Effort;
-use super::container::{Kind, RecordWriter};
+use super::container::{FORMAT_VERSION, Kind, RecordWriter};
 use super::error::require;
 use super::{Event, Kernel, KernelId, Launch, Origin, TraceError, metadata};
 
@@ -67,7 +68,7 @@ impl TraceWriter {
     pub fn kernel(&mut self, kernel: &Kernel) -> Result<KernelId, TraceError> {
         let bytes = metadata::encode_kernel(kernel)?;
         lock(&self.output).validator.kernel(kernel, bytes.len())?;
-        self.plans.push(Arc::new(Plan::new(kernel)));
+        self.plans.push(Arc::new(Plan::new(kernel, FORMAT_VERSION)));
         self.compressed_record(Kind::Kernel, &bytes, Effort::Kernel)?;
         Ok(KernelId(self.plans.len() as u32 - 1))
     }
@@ -75,7 +76,7 @@ impl TraceWriter {
     /// Appends an event other than a launch.
     pub fn event(&mut self, event: &Event) -> Result<(), TraceError> {
         lock(&self.output).validator.event(event)?;
-        self.events.extend(metadata::encode(event)?);
+        metadata::put(&mut self.events, event)?;
         if self.events.len() >= metadata::BATCH_BYTES { self.write_events() } else { Ok(()) }
     }
 

@@ -5,10 +5,14 @@ use std::{io, mem};
 
 use super::spool::{Scratch, Spool};
 use crate::trace::codec::access_encoder::AccessEncoder;
+use crate::trace::codec::bytes::put_unsigned;
 use crate::trace::codec::frame::{COLUMNS, ColumnParts};
 use crate::trace::codec::path::{PathModel, Span};
-use crate::trace::codec::{CHUNK_BYTES, DetailKind, Plan, sync};
-use crate::trace::{Addresses, Arrival, Detail, LaneMask, Space, Step, TraceError, WARP_SIZE};
+use crate::trace::codec::{CHUNK_BYTES, DetailKind, Mix, Plan, Site, compound, control};
+use crate::trace::{
+    Addresses, Arrival, BulkCopy, Detail, LaneMask, Space, Step, SyncAction, SyncPoint, TraceError,
+    WARP_SIZE, limits,
+};
 
 /// A column's first chunk stays as it is, for the frame. The others are compressed as they fill.
 #[derive(Default)]
@@ -60,6 +64,7 @@ pub struct WarpRecorder {
     /// The guards of that run, and then any of the next.
     guards: Vec<LaneMask>,
     counts: Counts,
+    pub(super) points: Vec<SyncPoint>,
     /// Every lane that was ever active.
     lanes_seen: LaneMask,
     mistake: Option<&'static str>,
@@ -70,12 +75,14 @@ pub struct WarpRecorder {
 pub(super) struct Counts {
     pub warp: u64,
     pub thread: u64,
+    pub mix: Mix,
 }
 
 impl std::ops::AddAssign for Counts {
     fn add_assign(&mut self, other: Self) {
         self.warp += other.warp;
         self.thread += other.thread;
+        self.mix = std::array::from_fn(|kind| self.mix[kind] + other.mix[kind]);
     }
 }
 
@@ -92,6 +99,7 @@ impl WarpRecorder {
             active: 0,
             guards: Vec::new(),
             counts: Counts::default(),
+            points: Vec::new(),
             lanes_seen: 0,
             mistake: None,
         }
@@ -141,27 +149,83 @@ impl WarpRecorder {
         }
     }
 
+    /// In place of [`access`](Self::access), for one in [parts](Detail::Parts). Parts with no lanes are left out.
+    pub fn parts(&mut self, instruction: u32, executed: LaneMask, parts: &[(Space, LaneMask, Addresses)]) {
+        let parts = parts.iter().filter(|(_, lanes, _)| *lanes != 0);
+        let count = parts.clone().count();
+        if count > compound::MAX_PARTS || parts.clone().any(|(_, lanes, _)| lanes & !executed != 0) {
+            return self.mistake = Some("impossible parts of an access");
+        }
+        let Some(site) = self.start_compound(instruction, compound::PARTS, count) else { return };
+        for &part in parts {
+            compound::put_part(
+                &mut self.accesses,
+                site,
+                executed,
+                part,
+                self.details.next_item(&self.scratch),
+            );
+        }
+    }
+
+    /// Call it for every instruction of the class `BulkCopy` that some lane executed, with all lanes' copies.
+    pub fn bulk(&mut self, instruction: u32, copies: &[BulkCopy]) {
+        if copies.len() > limits::BULK_COPIES || !copies.iter().all(compound::is_possible) {
+            return self.mistake = Some("a bulk copy beyond the limits");
+        }
+        let Some(site) = self.start_compound(instruction, compound::COPIES, copies.len()) else { return };
+        for copy in copies {
+            compound::put_copy(&mut self.accesses, site, copy, self.details.next_item(&self.scratch));
+        }
+    }
+
+    fn start_compound(&mut self, instruction: u32, tag: u8, count: usize) -> Option<Site> {
+        let site = self.plan.sites.get(instruction as usize).filter(|site| site.detail == DetailKind::Access);
+        if site.is_none() {
+            self.mistake = Some("an access by an instruction that has no memory operand");
+        }
+        let out = self.details.next_item(&self.scratch);
+        out.push(tag);
+        put_unsigned(out, count as u64);
+        site.copied()
+    }
+
+    /// The steps that [`run`](Self::run) has closed, which is the number of the next.
+    pub fn steps(&self) -> u64 {
+        self.counts.warp + u64::from(self.span.end - self.span.first)
+    }
+
+    /// Adds a sync point to the next step.
+    pub fn sync(&mut self, action: SyncAction) {
+        self.sync_at(SyncPoint { step: self.steps(), action });
+    }
+
+    /// Adds a sync point to any of the warp's steps.
+    pub fn sync_at(&mut self, point: SyncPoint) {
+        self.points.push(point);
+    }
+
     /// A barrier instruction that some lane executed arrived.
     pub fn barrier(&mut self, arrival: Arrival) {
-        if !sync::is_possible(arrival) {
+        if !control::is_possible(arrival) {
             self.mistake = Some("an impossible barrier");
         }
-        sync::put_arrival(arrival, self.details.next_item(&self.scratch));
+        control::put_arrival(arrival, self.details.next_item(&self.scratch));
     }
 
     /// A call into the device runtime launched this many kernels.
     pub fn launched(&mut self, count: u32) {
-        sync::put_launched(count, self.details.next_item(&self.scratch));
+        control::put_launched(count, self.details.next_item(&self.scratch));
     }
 
     /// A call into the device runtime waited for the block's kernels.
     pub fn wait_for_children(&mut self) {
-        self.details.next_item(&self.scratch).push(sync::WAIT_FOR_CHILDREN);
+        self.details.next_item(&self.scratch).push(control::WAIT_FOR_CHILDREN);
     }
 
     /// Some lane executed a barrier or a call into the device runtime, with none of the effects above.
     pub fn no_effect(&mut self) {
-        self.details.next_item(&self.scratch).push(sync::NO_EFFECT);
+        self.details.next_item(&self.scratch).push(control::NO_EFFECT);
     }
 
     /// These lanes ran `count` consecutive instructions. A run that continues the last one with the
@@ -191,6 +255,10 @@ impl WarpRecorder {
             (DetailKind::Access, Detail::Access(space, addresses)) => {
                 self.access(step.instruction, space, step.executed, addresses);
             }
+            (DetailKind::Access, parts @ Detail::Parts(_)) => {
+                self.parts(step.instruction, step.executed, &Vec::from_iter(parts.accesses(step.executed)));
+            }
+            (DetailKind::Access, Detail::Bulk(copies)) => self.bulk(step.instruction, copies),
             (DetailKind::Barrier, Detail::Barrier(arrival)) => self.barrier(arrival),
             (DetailKind::DeviceRuntime, Detail::Launched(count)) => self.launched(count),
             (DetailKind::DeviceRuntime, Detail::WaitForChildren) => self.wait_for_children(),
@@ -205,9 +273,10 @@ impl WarpRecorder {
         if span.first == span.end {
             return;
         }
-        let guards_before = |index: u32| self.plan.guards_before.get(index as usize);
-        let guarded = guards_before(span.end).zip(guards_before(span.first)).map(|(end, first)| end - first);
-        let Some(guards) = guarded.and_then(|guarded| self.guards.get(..guarded as usize)) else {
+        let before = |index: u32| self.plan.before.get(index as usize);
+        let mix = before(span.end).zip(before(span.first));
+        let mix: Option<Mix> = mix.map(|(end, first)| std::array::from_fn(|kind| end[kind] - first[kind]));
+        let Some((mix, guards)) = mix.and_then(|mix| Some((mix, self.guards.get(..mix[0] as usize)?))) else {
             self.guards.clear();
             return self.mistake = Some("a run that leaves the kernel or lacks a guard's mask");
         };
@@ -224,7 +293,7 @@ impl WarpRecorder {
             self.mistake = Some("a run with no lanes, or a guard that passes inactive ones");
         }
         self.guards.drain(..guards.len());
-        self.counts += Counts { warp: steps, thread: threads };
+        self.counts += Counts { warp: steps, thread: threads, mix };
         self.lanes_seen |= active;
     }
 
@@ -271,6 +340,7 @@ impl WarpRecorder {
         self.path_model = PathModel::default();
         self.accesses.restart();
         self.guards.clear();
+        self.points.clear();
         (self.span, self.active, self.lanes_seen) = (Span::default(), 0, 0);
         (self.counts, self.mistake) = (Counts::default(), None);
     }

@@ -200,7 +200,6 @@ impl Plan {
                     Some(Event::Mark(stream, mark)) => Some(Call::Mark(stream, mark)),
                     Some(Event::StreamWait(stream, mark)) => Some(Call::StreamWait(stream, mark)),
                     Some(Event::HostWait(awaited)) => Some(Call::HostWait(awaited)),
-                    Some(Event::Allocate { .. } | Event::Free(_) | Event::PropertyQuery { .. }) => None,
                     Some(Event::Launch(_)) => {
                         let Some((position, traced)) = launches.next() else { break };
                         seen += 1;
@@ -208,6 +207,7 @@ impl Plan {
                         job.filter(|_| matches!(self.roles[position], Role::Host { .. }))
                             .map(|job| Call::Launch(job.into()))
                     }
+                    Some(_) => None,
                 };
             }
             match &held {

@@ -90,7 +90,15 @@ fn call() -> impl Strategy<Value = Call> {
     let kind = select(&[TransferKind::ToDevice, TransferKind::ToHost, TransferKind::Fill][..]);
     let event = prop_oneof![
         (stream(), kind, 0..3000u64, 1..3u64).prop_map(|(stream, kind, row_bytes, rows)| {
-            Event::Transfer(Transfer { stream, kind, address: HEAP + 20, row_bytes, rows, pitch: 4096 })
+            Event::Transfer(Transfer {
+                stream,
+                kind,
+                address: HEAP + 20,
+                row_bytes,
+                rows,
+                pitch: 4096,
+                source: None,
+            })
         }),
         stream().prop_map(|stream| Event::Mark(stream, MarkId(0))),
         (stream(), 0..8u64).prop_map(|(stream, mark)| Event::StreamWait(stream, MarkId(mark))),

@@ -55,7 +55,7 @@ impl Rig {
     pub(super) fn holding(self, address: u64, row_bytes: u64) -> Self {
         let (stream, kind) = (StreamId(0), TransferKind::ToDevice);
         fill_l2(
-            &Transfer { stream, kind, address, row_bytes, rows: 1, pitch: 0 },
+            &Transfer { stream, kind, address, row_bytes, rows: 1, pitch: 0, source: None },
             &self.config,
             &self.machine,
         );

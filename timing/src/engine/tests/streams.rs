@@ -65,6 +65,7 @@ fn transfer(stream: u32, kind: TransferKind, row_bytes: u64) -> Call {
         row_bytes,
         rows: 1,
         pitch: 0,
+        source: None,
     }))
 }
 

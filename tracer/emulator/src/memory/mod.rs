@@ -51,7 +51,7 @@ pub(crate) const FUNCTION_SPACING: u64 = 16;
 pub(crate) fn window(space: Space) -> u64 {
     match space {
         Space::Global | Space::Constant => 0,
-        Space::Shared => SHARED_WINDOW,
+        Space::Shared | Space::Cluster => SHARED_WINDOW,
         Space::Local => LOCAL_WINDOW,
         Space::Parameter => PARAMETER_WINDOW,
     }

@@ -185,7 +185,7 @@ impl Machine<'_> {
             Space::Shared => Window { start, ..self.shared_window() },
             // A generic access might be a store, which the slow path refuses.
             Space::Parameter if access.space.is_some() => self.parameter_window(),
-            Space::Parameter | Space::Local => Window::EMPTY,
+            Space::Parameter | Space::Local | Space::Cluster => Window::EMPTY,
         }
     }
 
@@ -212,14 +212,14 @@ impl Machine<'_> {
             (Space::Parameter, _) => {
                 return refuse(FaultKind::InvalidAddressSpace, "is in the kernel's parameters");
             }
-            (Space::Shared, _) => self.shared_window(),
+            (Space::Shared | Space::Cluster, _) => self.shared_window(),
             (Space::Global | Space::Constant, _) => self.global_window(space, address),
         };
         if let Some(host) = window.range(address, size).filter(|_| home != Space::Local) {
             return Ok(Location::Host(host, home));
         }
         let outside = match home {
-            Space::Shared => {
+            Space::Shared | Space::Cluster => {
                 format!("is outside the block's {} bytes of shared memory", self.launch.shared_bytes)
             }
             Space::Local => format!("is outside the thread's {} bytes of local memory", window.bytes),
@@ -247,7 +247,7 @@ impl Machine<'_> {
                 u64::from((address as u32).wrapping_add(SLACK as u32)) < window.bytes + 2 * SLACK
             }
             Space::Global | Space::Constant => self.launch.memory.stray(address).is_some(),
-            Space::Parameter => false,
+            Space::Parameter | Space::Cluster => false,
         }
     }
 

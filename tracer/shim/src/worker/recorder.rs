@@ -97,5 +97,6 @@ fn origin() -> Origin {
             .map(|version| format!("CUDA {}", version / 1000))
             .unwrap_or_default(),
         recorder: env!("CARGO_PKG_VERSION").into(),
+        ..Origin::default()
     }
 }

@@ -174,6 +174,7 @@ impl Transfer {
             row_bytes,
             rows,
             pitch: region.pitch,
+            source: None,
         };
         (0..slices).map(entry).collect()
     }

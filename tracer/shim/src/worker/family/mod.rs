@@ -192,6 +192,7 @@ impl<'a> Family<'a> {
             cache_preference: request.cache_preference,
             cooperative: request.cooperative,
             parent,
+            ..Launch::default()
         }
     }
 
