@@ -5,24 +5,21 @@
 //! warp. The crate knows nothing of the C ABI or of time.
 #![cfg(feature = "code")]
 
-mod code;
-mod device_runtime;
 mod fault;
 mod grid;
+mod ir;
 mod isa;
-mod kernel;
-mod lanes;
+mod link;
 mod lower;
 mod memory;
+mod numeric;
 mod program;
-mod registers;
 mod run;
 pub mod texture;
 
-pub use device_runtime::{DeviceCall, DeviceReply, DeviceRuntime};
 pub use fault::{Fault, FaultKind};
-pub use grid::{Controls, Counts, Grid, LaunchSpec, Progress, Stop, Suspended};
-pub use kernel::{Kernel, KernelInfo};
-pub use lanes::Vectors;
+pub use grid::{Controls, Grid, Suspended};
 pub use memory::{Allocation, Memory, Pools};
-pub use program::Program;
+pub use program::{Kernel, KernelInfo, Program};
+pub use run::lanes::Vectors;
+pub use run::{Counts, DeviceCall, DeviceReply, DeviceRuntime, LaunchSpec, Progress, Stop};

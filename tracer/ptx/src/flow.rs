@@ -23,20 +23,34 @@ pub struct Block {
     pub post_dominator: Option<u32>,
 }
 
+/// An instruction that ends its block.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Transfer {
+    /// The instructions that it may jump to.
+    pub targets: Vec<u32>,
+    /// Whether it leaves the function.
+    pub leaves: bool,
+    /// Whether threads may also go on to the next instruction.
+    pub is_conditional: bool,
+}
+
 impl ControlFlow {
     /// Analyses a function in time close to linear. A call does not end a block.
     pub fn of(function: &Function) -> Self {
-        let body = function.instructions();
-        let mut starts = vec![false; body.len() + 1];
+        Self::new(function.instructions().len(), |index| transfer(&function.instructions()[index]))
+    }
+
+    /// Analyses `length` instructions in any form, given what each does to the flow.
+    pub fn new(length: usize, transfer: impl Fn(usize) -> Option<Transfer>) -> Self {
+        let mut starts = vec![false; length + 1];
         starts[0] = true;
-        starts[body.len()] = true;
-        for (index, instruction) in body.iter().enumerate().filter(|(_, instruction)| ends_block(instruction))
-        {
+        starts[length] = true;
+        for (index, transfer) in (0..length).filter_map(|index| Some((index, transfer(index)?))) {
             starts[index + 1] = true;
-            targets(instruction).for_each(|target| starts[target as usize] = true);
+            transfer.targets.iter().for_each(|&target| starts[target as usize] = true);
         }
-        let bounds: Vec<u32> = (0..=body.len() as u32).filter(|&index| starts[index as usize]).collect();
-        let mut block_of = Vec::with_capacity(body.len() + 1);
+        let bounds: Vec<u32> = (0..=length as u32).filter(|&index| starts[index as usize]).collect();
+        let mut block_of = Vec::with_capacity(length + 1);
         for (block, range) in bounds.windows(2).enumerate() {
             block_of.resize(range[1] as usize, block as u32);
         }
@@ -44,12 +58,13 @@ impl ControlFlow {
         block_of.push(exit);
 
         let block = |range: &[u32]| {
-            let last = &body[range[1] as usize - 1];
-            let mut successors: Vec<u32> = targets(last).map(|target| block_of[target as usize]).collect();
-            if matches!(last.opcode(), "ret" | "exit") {
+            let Transfer { targets, leaves, is_conditional } = transfer(range[1] as usize - 1)
+                .unwrap_or(Transfer { targets: Vec::new(), leaves: false, is_conditional: true });
+            let mut successors: Vec<u32> = targets.iter().map(|&target| block_of[target as usize]).collect();
+            if leaves {
                 successors.push(exit);
             }
-            if last.guard.is_some() || !ends_block(last) {
+            if is_conditional {
                 successors.push(block_of[range[1] as usize]);
             }
             successors.sort_unstable();
@@ -69,6 +84,11 @@ impl ControlFlow {
         &self.blocks
     }
 
+    /// For each block, and then for the exit, the blocks that lead to it.
+    pub fn predecessors(&self) -> Vec<Vec<u32>> {
+        predecessors(&self.blocks)
+    }
+
     /// The instruction at which lanes that part at `branch` meet again. `None` if they meet only by leaving
     /// the function.
     pub fn reconvergence(&self, branch: usize) -> Option<u32> {
@@ -77,15 +97,16 @@ impl ControlFlow {
     }
 }
 
-fn ends_block(instruction: &Instruction) -> bool {
-    matches!(instruction.opcode(), "bra" | "brx" | "ret" | "exit" | "trap")
-}
-
-fn targets(instruction: &Instruction) -> impl Iterator<Item = u32> {
-    let operands = if ends_block(instruction) { &instruction.operands[..] } else { &[] };
-    operands.iter().flat_map(|operand| operand.parts().chain([operand])).filter_map(|operand| match operand {
-        Operand::Label(target) => Some(*target),
+fn transfer(instruction: &Instruction) -> Option<Transfer> {
+    let label = |operand: &Operand| match *operand {
+        Operand::Label(target) => Some(target),
         _ => None,
+    };
+    let operands = instruction.operands.iter().flat_map(|operand| operand.parts().chain([operand]));
+    matches!(instruction.opcode(), "bra" | "brx" | "ret" | "exit" | "trap").then(|| Transfer {
+        targets: operands.filter_map(label).collect(),
+        leaves: matches!(instruction.opcode(), "ret" | "exit"),
+        is_conditional: instruction.guard.is_some(),
     })
 }
 

@@ -80,6 +80,8 @@ pub enum Operand {
         /// What follows the dot; empty if nothing does.
         selector: Arc<str>,
     },
+    /// A register plus a constant: `a + 4`.
+    Offset(RegisterId, i64),
     /// A literal or constant expression. `WARP_SZ` is one.
     Immediate(Immediate),
     /// A special register by its full name, as in `%tid.x` or `%clock64`.
@@ -108,6 +110,7 @@ impl Operand {
         match self {
             Self::Register(register)
             | Self::Not(register)
+            | Self::Offset(register, _)
             | Self::Selected { register, .. }
             | Self::Address(Address { base: Base::Register(register), .. }) => visit(*register),
             _ => self.parts().for_each(|part| part.for_each_register(visit)),

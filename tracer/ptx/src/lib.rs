@@ -16,7 +16,7 @@ mod parse;
 mod types;
 
 pub use error::ParseError;
-pub use flow::{Block, ControlFlow};
+pub use flow::{Block, ControlFlow, Transfer};
 pub use instruction::{Address, Base, Guard, Image, Immediate, Instruction, Location, Operand};
 pub use liveness::estimate_registers;
 pub use module::{

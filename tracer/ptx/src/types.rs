@@ -77,6 +77,17 @@ impl Type {
     pub fn bytes(self) -> u32 {
         self.bits().div_ceil(8)
     }
+
+    /// Whether it is an integer or plain bits, of up to 64.
+    pub fn is_integer(self) -> bool {
+        matches!(self.kind(), TypeKind::Bits | TypeKind::Signed | TypeKind::Unsigned) && self.bits() <= 64
+    }
+
+    /// Whether it is a two's complement integer.
+    #[inline]
+    pub fn is_signed(self) -> bool {
+        self.kind() == TypeKind::Signed
+    }
 }
 
 impl fmt::Display for Type {

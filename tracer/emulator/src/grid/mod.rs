@@ -10,13 +10,13 @@ use serde::{Deserialize, Serialize};
 use warpreel_formats::trace::{Dim3, LaunchWriter, WARP_SIZE};
 
 pub use self::suspended::Suspended;
-use crate::code::Pc;
-use crate::device_runtime::DeviceRuntime;
 use crate::fault::{Fault, FaultKind};
-use crate::kernel::Kernel;
 use crate::lower::MAX_SHARED_BYTES;
-use crate::registers::{Row, each_lane};
-use crate::run::{Block, Launch, Report, Schedule, Worker};
+use crate::program::Kernel;
+use crate::run::DeviceRuntime;
+use crate::run::code::Pc;
+use crate::run::registers::{Row, each_lane};
+use crate::run::{Block, Counts, Launch, LaunchSpec, Progress, Report, Schedule, Stop, Worker};
 use crate::texture::Textures;
 
 const MAX_BLOCK_THREADS: u64 = 1024;
@@ -26,29 +26,6 @@ const SERIAL_START: u64 = 1 << 14;
 const WORKSPACE_BYTES: usize = 256;
 /// The unfinished blocks that [`Grid::whereabouts`] shows.
 const BLOCKS_SHOWN: usize = 4;
-
-/// What a launch asks for.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct LaunchSpec {
-    /// Blocks in the grid.
-    pub grid: Dim3,
-    /// Threads in a block.
-    pub block: Dim3,
-    /// Shared memory per block beyond what the kernel declares.
-    pub dynamic_shared_bytes: u32,
-    /// The arguments, laid out as [`KernelInfo::parameters`](crate::KernelInfo::parameters) says.
-    pub parameters: Vec<u8>,
-    /// Whether its blocks may synchronise as a whole grid.
-    pub cooperative: bool,
-    /// `%gridid`
-    pub id: u64,
-    /// What the clocks read when it starts.
-    pub clock: u64,
-    /// `%nsmid`
-    pub sm_count: u32,
-    /// The program's limit on a thread's stack. Threads get 64 KiB at least.
-    pub stack_bytes: u64,
-}
 
 /// How one stretch of a launch is run. None of it changes what the kernel computes.
 pub struct Controls<'a> {
@@ -81,39 +58,6 @@ impl<'a> Controls<'a> {
             runtime: None,
         }
     }
-}
-
-/// Counters for a progress display.
-#[derive(Debug, Default)]
-pub struct Progress {
-    /// Warp instructions run.
-    pub warp_instructions: AtomicU64,
-    /// Blocks finished.
-    pub blocks: AtomicU64,
-}
-
-/// What a launch has done.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Counts {
-    /// Instructions that warps ran, also those that no lane executed.
-    pub warp_instructions: u64,
-    /// Lanes that executed them.
-    pub thread_instructions: u64,
-    /// Blocks that finished.
-    pub blocks: u64,
-}
-
-/// Why [`Grid::run`] returned. Unless it finished, it can be called again.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Stop {
-    /// Every thread has exited.
-    Finished,
-    /// It reached [`Controls::limit`].
-    Paused,
-    /// It saw [`Controls::interrupt`].
-    Interrupted,
-    /// Every running block only polls memory, so it needs the host or another kernel to write there.
-    Waiting,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -165,7 +109,7 @@ impl Grid {
         }
         // A compiler may load a small parameter together with its padding.
         spec.parameters.resize(spec.parameters.len().next_multiple_of(16), 0);
-        let (memory, thread_indices) = (Arc::clone(&kernel.program.memory), thread_indices(spec.block));
+        let (memory, thread_indices) = (Arc::clone(kernel.program().memory()), thread_indices(spec.block));
         let mut launch = Launch { code, memory, spec, thread_indices, shared_bytes, workspace: 0 };
         if launch.spec.cooperative {
             let full =

@@ -26,7 +26,7 @@ impl Grid {
             State { resident: self.state.resident.iter().map(Block::snapshot).collect(), ..self.state };
         Suspended {
             kernel: code.description.name.clone(),
-            fingerprint: code.fingerprint,
+            fingerprint: code.length(),
             shape: (spec.grid, spec.block),
             workspace: *workspace,
             state,
@@ -46,12 +46,6 @@ impl Grid {
                 saved.kernel
             ));
         }
-        if saved.fingerprint != launch.code.fingerprint {
-            return refuse(
-                "its state was saved for other code, or by a version that lays registers out differently"
-                    .into(),
-            );
-        }
         let State { next_block, resident, counts, .. } = &saved.state;
         let mut numbers: Vec<u64> = resident.iter().map(|block| block.state.number).collect();
         numbers.sort_unstable();
@@ -61,7 +55,7 @@ impl Grid {
             && counts.warp_instructions.max(counts.thread_instructions) < 1 << 62
             && resident.iter().all(|block| block.fits(launch));
         if !is_consistent {
-            return refuse("the saved state does not fit its code".into());
+            return refuse("its state is damaged, or was saved for other code".into());
         }
         if launch.workspace != saved.workspace {
             launch.memory.release_buffer(launch.workspace);

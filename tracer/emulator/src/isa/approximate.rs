@@ -5,79 +5,60 @@
 
 use std::f64::consts::{LN_2, TAU};
 
-use warpreel_formats::trace::OpClass;
 use warpreel_ptx::Type;
 
-use super::float::{Mode, each_element, float_type, flushes, is_tesla};
-use super::format::{Format, Rounding};
-use super::operands::unsupported;
-use super::rounding::{double, flush, single};
-use crate::lower::{Decoded, Decoder};
-use crate::registers::Slot;
+use super::Emitter;
+use super::float::each_element;
+use crate::ir::Approximation;
+use crate::numeric::format::{Format, Rounding};
+use crate::numeric::mode::Mode;
+use crate::numeric::rounding::{double, flush, single};
 
-/// `rsqrt`, `sin`, `cos`, `lg2`, `ex2` and `tanh`
-pub(super) fn function(d: &mut Decoder) -> Decoded<OpClass> {
-    if !d.flag("approx") && !is_tesla(d) {
-        return Err("it needs .approx".into());
-    }
-    let ty = float_type(d)?;
-    let (result, [a]) = d.signature(ty, [ty])?;
-    let coarse = ty == Type::F64 && d.flag("ftz");
-    let flushes = flushes(d, ty);
+pub(super) fn emit(e: &mut Emitter, function: Approximation, flushes: bool) {
+    let ty = e.ty();
     let edge = move |value: f32| if flushes { flush(value) } else { value };
-    match (d.opcode(), ty, Format::of(ty)) {
-        ("rsqrt", Type::F32, _) => d.map1(result, [a], move |a| single(1.0 / edge(a).sqrt())),
-        ("rsqrt", Type::F64, _) if coarse => on_upper_word(d, result, a, |a| 1.0 / a.sqrt()),
-        ("rsqrt", Type::F64, _) => d.map1(result, [a], |a: f64| double(1.0 / a.sqrt(), [a])),
-        ("lg2", Type::F32, _) => d.map1(
-            result,
-            [a],
-            #[inline(always)]
-            move |a| single(log2(edge(a))),
-        ),
-        ("ex2", Type::F32, _) => d.map1(
-            result,
-            [a],
-            #[inline(always)]
-            move |a| edge(single(exp2(a))),
-        ),
-        (opcode @ ("sin" | "cos"), Type::F32, _) => {
-            let phase = if opcode == "cos" { 0.25 } else { -0.0 };
-            d.map1(
-                result,
-                [a],
+    match function {
+        // It multiplies by a reciprocal, which is zero for a divisor above 2^126.
+        Approximation::Divide => e.binary(move |a: f32, b: f32| {
+            let divisor = if b.abs() > 1.0 / f32::MIN_POSITIVE { f32::INFINITY.copysign(b) } else { edge(b) };
+            edge(single(edge(a) / divisor))
+        }),
+        Approximation::ReciprocalRoot if ty == Type::F64 => e.unary(|a: f64| double(1.0 / a.sqrt(), [a])),
+        Approximation::ReciprocalRoot => e.unary(move |a| single(1.0 / edge(a).sqrt())),
+        Approximation::CoarseReciprocal => on_upper_word(e, f64::recip),
+        Approximation::CoarseReciprocalRoot => on_upper_word(e, |a| 1.0 / a.sqrt()),
+        Approximation::Sine | Approximation::Cosine => {
+            let phase = if function == Approximation::Cosine { 0.25 } else { -0.0 };
+            e.unary(
                 #[inline(always)]
                 move |a| single(sine(edge(a), phase)),
             );
         }
-        (opcode @ ("ex2" | "tanh"), _, Some(format)) => {
-            let mode = Mode::new(format, Rounding::Nearest, flushes);
-            let function = if opcode == "ex2" { libm::exp2 } else { libm::tanh };
-            d.scalar(&[result], &[a], move |x, out| {
-                out[0] = each_element(ty, |at| mode.write(function(mode.read((x[0] >> at) as u32)))).into();
-            });
-        }
-        _ => return unsupported(ty),
+        Approximation::Log2 => e.unary(
+            #[inline(always)]
+            move |a| single(log2(edge(a))),
+        ),
+        Approximation::Exp2 if ty == Type::F32 => e.unary(
+            #[inline(always)]
+            move |a| edge(single(exp2(a))),
+        ),
+        Approximation::Exp2 => through_doubles(e, libm::exp2, flushes),
+        Approximation::Tanh => through_doubles(e, libm::tanh, flushes),
     }
-    Ok(OpClass::Special(Format::kind(ty)))
 }
 
-/// `div.approx` multiplies by a reciprocal, which is zero for a divisor above 2^126.
-pub(super) fn divide(d: &mut Decoder, result: Slot, operands: [Slot; 2], flushes: bool) {
-    let edge = move |value: f32| if flushes { flush(value) } else { value };
-    d.map2(result, operands, move |a: f32, b: f32| {
-        let divisor = if b.abs() > 1.0 / f32::MIN_POSITIVE { f32::INFINITY.copysign(b) } else { edge(b) };
-        edge(single(edge(a) / divisor))
-    });
+fn through_doubles(e: &mut Emitter, function: fn(f64) -> f64, flushes: bool) {
+    let ty = e.ty();
+    let mode = Mode::new(Format::of(ty).unwrap_or(Format::F32), Rounding::Nearest, flushes);
+    e.per_lane(move |x| each_element(ty, |at| mode.write(function(mode.read((x[0] >> at) as u32)))).into());
 }
 
-/// The `.approx.ftz.f64` forms, which read and write only the upper word.
-pub(super) fn on_upper_word(d: &mut Decoder, result: Slot, operand: Slot, function: fn(f64) -> f64) {
+fn on_upper_word(e: &mut Emitter, function: fn(f64) -> f64) {
     let coarse =
         |bits: u64| bits & if f64::from_bits(bits).is_subnormal() { 1 << 63 } else { u64::MAX << 32 };
-    d.scalar(&[result], &[operand], move |x, out| {
+    e.per_lane(move |x| {
         let value = function(f64::from_bits(coarse(x[0])));
-        out[0] = coarse(if value.is_nan() { u64::MAX >> 1 } else { value.to_bits() + (1 << 31) });
+        coarse(if value.is_nan() { u64::MAX >> 1 } else { value.to_bits() + (1 << 31) })
     });
 }
 

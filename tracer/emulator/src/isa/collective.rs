@@ -1,24 +1,22 @@
 //! Instructions that exchange values between the lanes of a warp.
-//!
-//! The `.sync` forms run once the lanes of their member masks have arrived, and each lane sees those in
-//! its own mask. The old forms have no mask, and see whichever lanes are executing.
 
-use warpreel_formats::trace::{LaneMask, OpClass, lanes};
-use warpreel_ptx::Type;
+use warpreel_formats::trace::{LaneMask, lanes};
 
-use super::operands::{destination_and_flag, is_signed, type_among};
-use crate::lower::{Decoded, Decoder};
-use crate::registers::{ALL_LANES, Slot, Values, each_lane, lanes_where};
+use super::Emitter;
+use crate::ir::{Collective, Fold, Shuffle, Vote};
+use crate::numeric::integer::value_of;
 use crate::run::Machine;
+use crate::run::registers::{Slot, Values, each_lane, lanes_where};
 
-/// Takes `.sync` and the member mask, which follows `count` other operands.
-fn members(d: &mut Decoder, count: usize) -> Decoded<Slot> {
-    if !d.flag("sync") {
-        return d.expect_operands(count).map(|()| d.literal(Type::B32, ALL_LANES.into()));
+pub(super) fn emit(e: &mut Emitter, collective: Collective) {
+    match collective {
+        Collective::Shuffle(mode) => shuffle(e, mode),
+        Collective::Vote(tally) => vote(e, tally),
+        Collective::Match { unanimous } => match_values(e, unanimous),
+        Collective::Reduce(fold) => reduce(e, fold),
+        Collective::ActiveMask => active_mask(e),
+        Collective::Elect => elect(e),
     }
-    d.expect_operands(count + 1)?;
-    d.synchronize(count)?;
-    d.source(count, Type::B32)
 }
 
 /// For each executing lane, `function` of the executing lanes in its mask. Each group is computed once.
@@ -37,15 +35,11 @@ fn per_group(machine: &Machine, members: Slot, function: impl Fn(LaneMask) -> u6
     results
 }
 
-/// `shfl`. The ISA leaves open what a lane that is not executing gives; here it is zero.
-pub(super) fn shuffle(d: &mut Decoder) -> Decoded<OpClass> {
-    members(d, 4)?;
-    let mode = d.one_of(&["up", "down", "bfly", "idx"]).ok_or("it needs .up, .down, .bfly or .idx")?;
-    let ty = type_among(d, &[Type::B32])?;
-    let (result, flag) = destination_and_flag(d, ty)?;
-    let [value, distance, control] = [d.source(1, ty)?, d.source(2, ty)?, d.source(3, ty)?];
-    let [up, crossed, indexed] = ["up", "bfly", "idx"].map(|name| mode == name);
-    d.vector_warp(
+/// The ISA leaves open what a lane that is not executing gives; here it is zero.
+fn shuffle(e: &mut Emitter, mode: Shuffle) {
+    let (result, flag, [value, distance, control]) = (e.result(0), e.optional_result(1), e.sources_from(1));
+    let [up, crossed, indexed] = [Shuffle::Up, Shuffle::Butterfly, Shuffle::Index].map(|known| mode == known);
+    e.vector_warp(
         #[inline(always)]
         move |machine| {
             let (values, distances, controls) =
@@ -89,22 +83,17 @@ pub(super) fn shuffle(d: &mut Decoder) -> Decoded<OpClass> {
             Ok(())
         },
     );
-    Ok(OpClass::Shuffle)
 }
 
-/// `vote`
-pub(super) fn vote(d: &mut Decoder) -> Decoded<OpClass> {
-    let members = members(d, 2)?;
-    let tally = d.choose::<fn(LaneMask, LaneMask) -> u64>(&[
-        ("all", |ayes, voters| (ayes == voters).into()),
-        ("any", |ayes, _| (ayes != 0).into()),
-        ("uni", |ayes, voters| (ayes == 0 || ayes == voters).into()),
-        ("ballot", |ayes, _| ayes.into()),
-    ]);
-    let tally = tally.ok_or("it needs .all, .any, .uni or .ballot")?;
-    let ty = type_among(d, &[Type::Pred, Type::B32])?;
-    let (result, votes) = (d.destination(0, ty)?, d.source(1, Type::Pred)?);
-    d.vector_warp(
+fn vote(e: &mut Emitter, tally: Vote) {
+    let tally: fn(LaneMask, LaneMask) -> u64 = match tally {
+        Vote::All => |ayes, voters| (ayes == voters).into(),
+        Vote::Any => |ayes, _| (ayes != 0).into(),
+        Vote::Uniform => |ayes, voters| (ayes == 0 || ayes == voters).into(),
+        Vote::Ballot => |ayes, _| ayes.into(),
+    };
+    let (result, [members, votes]) = e.signature();
+    e.vector_warp(
         #[inline(always)]
         move |machine| {
             let ayes = machine.registers.predicate(votes);
@@ -112,17 +101,11 @@ pub(super) fn vote(d: &mut Decoder) -> Decoded<OpClass> {
             Ok(())
         },
     );
-    Ok(OpClass::Vote)
 }
 
-/// `match`
-pub(super) fn match_values(d: &mut Decoder) -> Decoded<OpClass> {
-    let members = members(d, 2)?;
-    let unanimous = d.choose(&[("any", false), ("all", true)]).ok_or("it needs .any or .all")?;
-    let ty = type_among(d, &[Type::B32, Type::B64])?;
-    let (result, flag) = destination_and_flag(d, Type::B32)?;
-    let value = d.source(1, ty)?;
-    d.warp(move |machine| {
+fn match_values(e: &mut Emitter, unanimous: bool) {
+    let ((result, [members, value]), flag) = (e.signature(), e.optional_result(1));
+    e.warp(move |machine| {
         let (values, groups) = (machine.get(value), per_group(machine, members, u64::from));
         let matches = each_lane(|lane| {
             let equal = u64::from(lanes_where(|other| values[other] == values[lane])) & groups[lane];
@@ -134,58 +117,34 @@ pub(super) fn match_values(d: &mut Decoder) -> Decoded<OpClass> {
         }
         Ok(())
     });
-    Ok(OpClass::Vote)
 }
 
-/// `redux`
-pub(super) fn reduce(d: &mut Decoder) -> Decoded<OpClass> {
-    let members = members(d, 2)?;
-    let combine = d.choose::<fn(i64, i64) -> i64>(&[
-        ("add", |a, b| a + b),
-        ("min", i64::min),
-        ("max", i64::max),
-        ("and", |a, b| a & b),
-        ("or", |a, b| a | b),
-        ("xor", |a, b| a ^ b),
-    ]);
-    let combine = combine.ok_or("it needs an operation")?;
-    let ty = type_among(d, &[Type::U32, Type::S32, Type::B32])?;
-    let (result, value) = (d.destination(0, ty)?, d.source(1, ty)?);
-    d.warp(move |machine| {
+fn reduce(e: &mut Emitter, fold: Fold) {
+    let (result, [members, value]) = e.signature();
+    e.warp(move |machine| {
         let values = machine.get(value);
-        let term =
-            |lane: usize| if is_signed(ty) { i64::from(values[lane] as i32) } else { values[lane] as i64 };
-        machine.set(
-            result,
-            &per_group(machine, members, |group| lanes(group).map(term).reduce(combine).unwrap_or(0) as u64),
-        );
+        let terms = |group| lanes(group).map(|lane| value_of(values[lane], value.ty()));
+        let folded = |group| terms(group).reduce(|a, b| fold.apply(a, b)).unwrap_or(0) as u64;
+        machine.set(result, &per_group(machine, members, folded));
         Ok(())
     });
-    Ok(OpClass::Vote)
 }
 
-/// `activemask`
-pub(super) fn active_mask(d: &mut Decoder) -> Decoded<OpClass> {
-    let ty = type_among(d, &[Type::B32])?;
-    let (result, []) = d.signature(ty, [])?;
-    d.warp(move |machine| {
+fn active_mask(e: &mut Emitter) {
+    let result = e.result(0);
+    e.warp(move |machine| {
         machine.set(result, &each_lane(|_| machine.executed.into()));
         Ok(())
     });
-    Ok(OpClass::Vote)
 }
 
-/// `elect`: the lowest member leads.
-pub(super) fn elect(d: &mut Decoder) -> Decoded<OpClass> {
-    let members = members(d, 1)?;
-    let (result, Some(flag)) = destination_and_flag(d, Type::B32)? else {
-        return Err("it needs a predicate result, as in `d|p`".into());
-    };
-    d.warp(move |machine| {
+/// The lowest member leads.
+fn elect(e: &mut Emitter) {
+    let ((result, [members]), flag) = (e.signature(), e.result(1));
+    e.warp(move |machine| {
         let leaders = per_group(machine, members, |group| group.trailing_zeros().into());
         machine.set(result, &leaders);
         machine.set(flag, &each_lane(|lane| (leaders[lane] == lane as u64).into()));
         Ok(())
     });
-    Ok(OpClass::Vote)
 }

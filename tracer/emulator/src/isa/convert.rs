@@ -3,167 +3,148 @@
 //! The commonest pairs have a loop of their own. Any other conversion of a float goes through a
 //! double, in up to three steps: widen, round to a whole number, narrow.
 
-use warpreel_formats::trace::OpClass;
-use warpreel_ptx::{Type, TypeKind};
+use warpreel_ptx::Type;
 
-use super::float::{Mode, is_pair, is_tesla};
-use super::format::{Format, Rounding, saturate};
-use super::integer::low_word;
-use super::operands::{clamp, extend_into, extended, is_integer, is_signed, per_lane, unsupported, value_of};
-use super::rounding::{double, double_from_integer, single, sticky_integer};
-use super::{half, narrow};
-use crate::lower::{Decoded, Decoder};
-use crate::registers::Slot;
+use super::integer::{extend_into, extended, low_word};
+use super::{Emitter, narrow};
+use crate::ir::{Convert, FloatModifiers};
+use crate::numeric::format::{Format, Rounding, saturate};
+use crate::numeric::half;
+use crate::numeric::integer::{clamp, value_of};
+use crate::numeric::mode::Mode;
+use crate::numeric::rounding::{double, double_from_integer, single, sticky_integer};
+use crate::run::registers::Slot;
 
-pub(super) fn convert(d: &mut Decoder) -> Decoded<OpClass> {
-    if narrow::applies(d) {
-        return narrow::convert(d).and(Ok(OpClass::Simple));
+pub(super) fn emit(e: &mut Emitter, convert: Convert) {
+    let (to, from) = (e.result_type(), e.ty());
+    match convert {
+        Convert::BetweenIntegers { saturate: true } => {
+            e.per_lane(move |x| clamp(value_of(x[0], from), to.bits(), to.is_signed()) as u64)
+        }
+        Convert::BetweenIntegers { saturate: false } => between_integers(e, to, from),
+        Convert::FromInteger(modifiers) => from_integer(e, to, from, modifiers),
+        Convert::ToInteger { rounding, flush } => to_integer(e, to, from, rounding, flush),
+        Convert::BetweenFloats { to_whole, flush_source, result } => {
+            between_floats(e, to_whole, flush_source, result)
+        }
+        Convert::Narrow(narrowing) => narrow::convert(e, narrowing),
+        Convert::Pack { signed, width } => narrow::pack(e, signed, width),
     }
-    let (to, from) = (d.ty()?, d.ty()?);
-    if let Some(ty) =
-        [to, from].into_iter().find(|&ty| !is_integer(ty) && (ty.kind() != TypeKind::Float || is_pair(ty)))
-    {
-        return unsupported(ty);
-    }
-    d.expect_operands(2)?;
-    match (is_integer(to), is_integer(from)) {
-        (true, true) => between_integers(d, to, from),
-        (false, true) => from_integer(d, to, from),
-        (true, false) => to_integer(d, to, from),
-        (false, false) => between_floats(d, to, from),
-    }?;
-    Ok(OpClass::Simple)
 }
 
 /// A result narrower than its register fills it by its own sign.
-fn between_integers(d: &mut Decoder, to: Type, from: Type) -> Decoded<()> {
-    if d.flag("sat") {
-        return per_lane(d, to, &[from], move |x| {
-            clamp(value_of(x[0], from), to.bits(), is_signed(to)) as u64
-        });
-    }
-    let result = d.destination(0, to)?;
+fn between_integers(e: &mut Emitter, to: Type, from: Type) {
+    let result = e.result(0);
     let needs_high_bits = to.bits() > from.bits() && to.bits() != 32;
-    let source = if needs_high_bits { extended(d, 1, from)? } else { d.source(1, from)? };
+    let source = if needs_high_bits { extended(e, 0) } else { e.source(0) };
     match (to.bits(), from.bits()) {
-        (64, 64) | (32, 32) => d.copy(result, source),
-        (64, _) if is_signed(from) => d.map1(result, [source], |a: i32| i64::from(a)),
-        (64, _) => d.map1(result, [source], |a: u32| u64::from(a)),
+        (64, 64) | (32, 32) => e.copy(result, source),
+        (64, _) if from.is_signed() => e.map1(result, [source], |a: i32| i64::from(a)),
+        (64, _) => e.map1(result, [source], |a: u32| u64::from(a)),
         (bits, 64) => {
-            d.map1(result, [source], |a: u64| a as u32);
+            e.map1(result, [source], |a: u64| a as u32);
             if bits < 32 {
-                extend_into(d, result, result, to);
+                extend_into(e, result, result, to);
             }
         }
-        (32, _) => extend_into(d, result, source, from),
-        _ => extend_into(d, result, source, to),
+        (32, _) => extend_into(e, result, source, from),
+        _ => extend_into(e, result, source, to),
     }
-    Ok(())
 }
 
-/// Takes `.ftz`, and tells whether it acts on the source and on the result. It acts only on singles.
-fn flushing(d: &mut Decoder, to: Type, from: Type) -> (bool, bool) {
-    let flush = d.flag("ftz") || (is_tesla(d) && to.bits() < 64);
-    (flush && from == Type::F32 && to != Type::F16, flush && to == Type::F32)
-}
-
-fn from_integer(d: &mut Decoder, to: Type, from: Type) -> Decoded<()> {
-    let rounding = d.choose(&Rounding::TO_FLOAT).unwrap_or(Rounding::Nearest);
-    let (saturates, (_, flush)) = (d.flag("sat"), flushing(d, to, from));
+fn from_integer(e: &mut Emitter, to: Type, from: Type, modifiers: FloatModifiers) {
+    let FloatModifiers { rounding, saturate: saturates, .. } = modifiers;
     let native = rounding == Rounding::Nearest && !saturates && matches!(to, Type::F32 | Type::F64);
     if !native {
-        let mode =
-            Format::of(to).map(|format| Mode { saturate: saturates, ..Mode::new(format, rounding, flush) });
-        return per_lane(d, to, &[from], move |x| match (mode, value_of(x[0], from)) {
+        let mode = Format::of(to).map(|format| modifiers.on(format));
+        return e.per_lane(move |x| match (mode, value_of(x[0], from)) {
             (Some(mode), value) => mode.write(sticky_integer(value)).into(),
             (None, value) => {
                 double_from_integer(if saturates { value.clamp(0, 1) } else { value }, rounding).to_bits()
             }
         });
     }
-    let (result, source) = (d.destination(0, to)?, [extended(d, 1, from)?]);
-    match (to, is_signed(from), from.bits()) {
-        (Type::F32, true, 64) => d.map1(result, source, |a: i64| a as f32),
-        (Type::F32, false, 64) => d.map1(result, source, |a: u64| a as f32),
-        (Type::F32, false, 32) => d.map1(result, source, |a: u32| a as f32),
-        (Type::F32, ..) => d.map1(result, source, |a: i32| a as f32),
-        (_, true, 64) => d.map1(result, source, |a: i64| a as f64),
-        (_, false, 64) => d.map1(result, source, |a: u64| a as f64),
-        (_, false, 32) => d.map1(result, source, |a: u32| f64::from(a)),
-        _ => d.map1(result, source, |a: i32| f64::from(a)),
+    let (result, source) = (e.result(0), [extended(e, 0)]);
+    match (to, from.is_signed(), from.bits()) {
+        (Type::F32, true, 64) => e.map1(result, source, |a: i64| a as f32),
+        (Type::F32, false, 64) => e.map1(result, source, |a: u64| a as f32),
+        (Type::F32, false, 32) => e.map1(result, source, |a: u32| a as f32),
+        (Type::F32, ..) => e.map1(result, source, |a: i32| a as f32),
+        (_, true, 64) => e.map1(result, source, |a: i64| a as f64),
+        (_, false, 64) => e.map1(result, source, |a: u64| a as f64),
+        (_, false, 32) => e.map1(result, source, |a: u32| f64::from(a)),
+        _ => e.map1(result, source, |a: i32| f64::from(a)),
     }
-    Ok(())
 }
 
 /// Always saturates. A NaN gives zero, or only the top bit if either type has 64 bits.
-fn to_integer(d: &mut Decoder, to: Type, from: Type) -> Decoded<()> {
-    let rounding = d.choose(&Rounding::TO_WHOLE).ok_or("it needs .rni, .rzi, .rmi or .rpi")?;
-    d.flag("sat");
-    let (flush, _) = flushing(d, to, from);
-    let (result, [source]) = d.signature(to, [from])?;
-    let [lowest, highest] = [i128::MIN, i128::MAX].map(|end| clamp(end, to.bits(), is_signed(to)));
+fn to_integer(e: &mut Emitter, to: Type, from: Type, rounding: Rounding, flush: bool) {
+    let (result, [source]) = e.signature();
+    let [lowest, highest] = [i128::MIN, i128::MAX].map(|end| clamp(end, to.bits(), to.is_signed()));
     let for_nan = if from == Type::F64 || to.bits() == 64 { value_of(1 << (to.bits() - 1), to) } else { 0 };
     let (low, high, nan) = (lowest as f64, highest as f64, for_nan as f64);
     let to_word = move |whole: f64| low_word(if whole.is_nan() { nan } else { whole.max(low).min(high) });
     if from == Type::F32 && to.bits() <= 32 && !(flush && matches!(rounding, Rounding::Down | Rounding::Up)) {
-        let whole = if rounding == Rounding::Zero { source } else { d.temporary(from) };
+        let whole = if rounding == Rounding::Zero { source } else { e.temporary(from) };
         if rounding != Rounding::Zero {
-            single_to_whole(d, whole, source, rounding);
+            single_to_whole(e, whole, source, rounding);
         }
-        d.map1(result, [whole], move |a: f32| to_word(a.trunc().into()));
-        return Ok(());
+        e.map1(result, [whole], move |a: f32| to_word(a.trunc().into()));
+        return;
     }
-    let value = as_double(d, source, flush);
-    let whole = d.temporary(Type::F64);
-    round_to_whole(d, whole, value, rounding);
+    let value = as_double(e, source, flush);
+    let whole = e.temporary(Type::F64);
+    round_to_whole(e, whole, value, rounding);
     if to.bits() <= 32 {
-        d.map1(result, [whole], to_word);
+        e.map1(result, [whole], to_word);
     } else {
-        let signed = is_signed(to);
-        d.map1(result, [whole], move |whole: f64| match whole {
+        let signed = to.is_signed();
+        e.map1(result, [whole], move |whole: f64| match whole {
             _ if whole.is_nan() => 1 << 63,
             _ if signed => whole as i64 as u64,
             _ => whole as u64,
         });
     }
-    Ok(())
 }
 
-fn between_floats(d: &mut Decoder, to: Type, from: Type) -> Decoded<()> {
-    let to_whole = d.choose(&Rounding::TO_WHOLE);
-    let rounding = d.choose(&Rounding::TO_FLOAT).unwrap_or(Rounding::Nearest);
-    let (saturates, (flush_source, flush_result)) = (d.flag("sat"), flushing(d, to, from));
-    let (result, [source]) = d.signature(to, [from])?;
+fn between_floats(
+    e: &mut Emitter,
+    to_whole: Option<Rounding>,
+    flush_source: bool,
+    modifiers: FloatModifiers,
+) {
+    let FloatModifiers { rounding, flush: flush_result, saturate: saturates, .. } = modifiers;
+    let (to, from, (result, [source])) = (e.result_type(), e.ty(), e.signature());
     let plain = to_whole.is_none() && !saturates && !flush_source && !flush_result;
     match (to, from) {
-        (Type::F32 | Type::F64, _) if plain && to == from => d.copy(result, source),
-        (Type::F64, Type::F32) if plain => d.map1(result, [source], |a: f32| f64::from(a)),
+        (Type::F32 | Type::F64, _) if plain && to == from => e.copy(result, source),
+        (Type::F64, Type::F32) if plain => e.map1(result, [source], |a: f32| f64::from(a)),
         (Type::F32, Type::F64) if plain && rounding == Rounding::Nearest => {
-            d.map1(result, [source], |a: f64| a as f32)
+            e.map1(result, [source], |a: f64| a as f32)
         }
-        (Type::F32, Type::F16) if plain => d.map1(result, [source], |a| single(half::to_single(a))),
+        (Type::F32, Type::F16) if plain => e.map1(result, [source], |a| single(half::to_single(a))),
         (Type::F16 | Type::Bf16, Type::F32) if plain && rounding == Rounding::Nearest => {
-            nearest_half(d, result, source, to == Type::Bf16);
+            nearest_half(e, result, source, to == Type::Bf16);
         }
         (Type::F32, Type::F32) if !saturates && !flush_source && to_whole.is_some() => {
-            single_to_whole(d, result, source, to_whole.unwrap_or(rounding));
+            single_to_whole(e, result, source, to_whole.unwrap_or(rounding));
         }
-        (Type::F32, Type::Bf16) if plain => d.map1(result, [source], |a: u32| a << 16),
+        (Type::F32, Type::Bf16) if plain => e.map1(result, [source], |a: u32| a << 16),
         (Type::F32, Type::F32) if saturates && to_whole.is_none() && !flush_source => {
-            d.map1(result, [source], |a: f32| if a > 0.0 { a.min(1.0) } else { 0.0 });
+            e.map1(result, [source], |a: f32| if a > 0.0 { a.min(1.0) } else { 0.0 });
         }
         _ => {
-            let mut value = as_double(d, source, flush_source);
+            let mut value = as_double(e, source, flush_source);
             if let Some(direction) = to_whole {
-                let whole = if to == Type::F64 { result } else { d.temporary(Type::F64) };
-                round_to_whole(d, whole, value, direction);
+                let whole = if to == Type::F64 { result } else { e.temporary(Type::F64) };
+                round_to_whole(e, whole, value, direction);
                 value = whole;
             }
             match Format::of(to) {
                 Some(format) => {
-                    let mode = Mode { saturate: saturates, ..Mode::new(format, rounding, flush_result) };
+                    let mode = modifiers.on(format);
                     let keeps_payload = from == Type::F64 && !saturates;
-                    d.map1(
+                    e.map1(
                         result,
                         [value],
                         #[inline(always)]
@@ -176,35 +157,24 @@ fn between_floats(d: &mut Decoder, to: Type, from: Type) -> Decoded<()> {
                         },
                     );
                 }
-                None if saturates => d.map1(result, [value], saturate),
-                None if value != result => d.copy(result, value),
+                None if saturates => e.map1(result, [value], saturate),
+                None if value != result => e.copy(result, value),
                 None => {}
             }
         }
     }
-    Ok(())
 }
 
-/// `map_f64_to_f32`: a double keeps its storage, but each result is rounded to single precision.
-pub(super) fn demote_result(d: &mut Decoder) -> Decoded<()> {
-    let first_type = d.instruction().modifiers().find_map(Type::from_name);
-    if first_type == Some(Type::F64) && !matches!(d.opcode(), "setp" | "testp") {
-        let result = d.destination(0, Type::F64)?;
-        d.scalar(&[result], &[result], |x, out| out[0] = f64::from(f64::from_bits(x[0]) as f32).to_bits());
-    }
-    Ok(())
-}
-
-fn as_double(d: &mut Decoder, source: Slot, flush: bool) -> Slot {
+fn as_double(e: &mut Emitter, source: Slot, flush: bool) -> Slot {
     let Some(format) = Format::of(source.ty()) else { return source };
-    let value = d.temporary(Type::F64);
-    widen(d, value, source, Mode::new(format, Rounding::Nearest, flush), 0);
+    let value = e.temporary(Type::F64);
+    widen(e, value, source, Mode::new(format, Rounding::Nearest, flush), 0);
     value
 }
 
 /// The float at bit `at` of a word, as a double.
-pub(super) fn widen(d: &mut Decoder, result: Slot, source: Slot, mode: Mode, at: u32) {
-    d.map1(
+pub(super) fn widen(e: &mut Emitter, result: Slot, source: Slot, mode: Mode, at: u32) {
+    e.map1(
         result,
         [source],
         #[inline(always)]
@@ -216,28 +186,28 @@ pub(super) fn widen(d: &mut Decoder, result: Slot, source: Slot, mode: Mode, at:
 }
 
 /// The nearest half, or with `brain` the nearest bfloat16.
-pub(super) fn nearest_half(d: &mut Decoder, result: Slot, source: Slot, brain: bool) {
+pub(super) fn nearest_half(e: &mut Emitter, result: Slot, source: Slot, brain: bool) {
     if brain {
-        d.map1(result, [source], half::brain_from_single);
+        e.map1(result, [source], half::brain_from_single);
     } else {
-        d.map1(result, [source], half::from_single);
+        e.map1(result, [source], half::from_single);
     }
 }
 
-fn single_to_whole(d: &mut Decoder, result: Slot, value: Slot, rounding: Rounding) {
+fn single_to_whole(e: &mut Emitter, result: Slot, value: Slot, rounding: Rounding) {
     match rounding {
-        Rounding::Nearest => d.map1(result, [value], |a: f32| single(a.round_ties_even())),
-        Rounding::Zero => d.map1(result, [value], |a: f32| single(a.trunc())),
-        Rounding::Down => d.map1(result, [value], |a: f32| single(a.floor())),
-        Rounding::Up => d.map1(result, [value], |a: f32| single(a.ceil())),
+        Rounding::Nearest => e.map1(result, [value], |a: f32| single(a.round_ties_even())),
+        Rounding::Zero => e.map1(result, [value], |a: f32| single(a.trunc())),
+        Rounding::Down => e.map1(result, [value], |a: f32| single(a.floor())),
+        Rounding::Up => e.map1(result, [value], |a: f32| single(a.ceil())),
     }
 }
 
-fn round_to_whole(d: &mut Decoder, result: Slot, value: Slot, rounding: Rounding) {
+fn round_to_whole(e: &mut Emitter, result: Slot, value: Slot, rounding: Rounding) {
     match rounding {
-        Rounding::Nearest => d.map1(result, [value], |a: f64| double(a.round_ties_even(), [a])),
-        Rounding::Zero => d.map1(result, [value], |a: f64| double(a.trunc(), [a])),
-        Rounding::Down => d.map1(result, [value], |a: f64| double(a.floor(), [a])),
-        Rounding::Up => d.map1(result, [value], |a: f64| double(a.ceil(), [a])),
+        Rounding::Nearest => e.map1(result, [value], |a: f64| double(a.round_ties_even(), [a])),
+        Rounding::Zero => e.map1(result, [value], |a: f64| double(a.trunc(), [a])),
+        Rounding::Down => e.map1(result, [value], |a: f64| double(a.floor(), [a])),
+        Rounding::Up => e.map1(result, [value], |a: f64| double(a.ceil(), [a])),
     }
 }

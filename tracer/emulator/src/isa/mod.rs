@@ -1,111 +1,58 @@
-//! The meaning of every instruction that maps registers to registers, in files by family.
+//! What each opcode of the IR does to a warp, in files by family.
 //!
-//! A family's function takes the modifiers that it knows, states what one lane computes, and returns
-//! the [`OpClass`] that decides the instruction's timing. Results are those of an H100, NaNs included,
-//! and do not depend on the host: nothing here calls the system's math library.
+//! A family's function gives an [`Emitter`] the operations of one instruction. Results are those of an H100,
+//! NaNs included, and do not depend on the host: nothing here calls the system's math library.
 
+mod access;
 mod approximate;
+mod async_copy;
+mod atomic;
 mod bits;
-mod carry;
 mod collective;
 mod compare;
+mod control;
 mod convert;
+mod emitter;
 mod float;
-mod format;
-mod half;
 mod integer;
+mod literals;
 mod matrix;
+mod mbarrier;
+mod moves;
 mod narrow;
-mod operands;
-mod rounding;
-#[cfg(test)]
-mod tests;
+mod special;
+mod texture;
 mod video;
 
-use warpreel_formats::trace::OpClass;
-use warpreel_ptx::{Type, TypeKind};
-
-use crate::lower::{Decoded, Decoder};
-use crate::texture;
-
-pub(crate) use format::{Format, Rounding, power_of_two};
-pub(crate) use operands::{clamp, number, split_pair, unsupported};
+pub(crate) use self::emitter::{EXCHANGE_BYTES, Emitted, Emitter, Placement, Tables};
+use crate::fault::{FaultKind, Trap};
+use crate::ir::{Instruction, Opcode};
 
 /// Emits the operations of one instruction.
-pub(crate) fn decode(d: &mut Decoder) -> Decoded<OpClass> {
-    let class = by_opcode(d)?;
-    if d.target().map_f64_to_f32 {
-        convert::demote_result(d)?;
-    }
-    Ok(class)
-}
-
-fn by_opcode(d: &mut Decoder) -> Decoded<OpClass> {
-    let on_floats =
-        d.instruction().modifiers().filter_map(Type::from_name).any(|ty| ty.kind() == TypeKind::Float);
-    match d.opcode() {
-        "add" | "sub" | "mul" | "mad" | "fma" if on_floats => float::arithmetic(d),
-        "div" if on_floats => float::divide(d),
-        "min" | "max" if on_floats => float::extreme(d),
-        "abs" | "neg" if on_floats => float::sign(d),
-        "rcp" | "sqrt" => float::root(d),
-        "copysign" => float::copysign(d),
-        "testp" => float::test(d),
-        "rsqrt" | "sin" | "cos" | "lg2" | "ex2" | "tanh" => approximate::function(d),
-
-        "addc" | "subc" | "madc" => carry::chain(d, true),
-        "add" | "sub" | "mad" if d.instruction().modifiers().any(|modifier| modifier == "cc") => {
-            carry::chain(d, false)
+pub(crate) fn emit(e: &mut Emitter, instruction: &Instruction) {
+    match &instruction.opcode {
+        Opcode::Integer(integer) => integer::emit(e, *integer),
+        Opcode::Float(float) => float::emit(e, *float),
+        Opcode::Bits(bits) => bits::emit(e, *bits),
+        Opcode::Compare(compare) => compare::emit(e, *compare),
+        Opcode::Convert(convert) => convert::emit(e, *convert),
+        Opcode::Video(video) => video::emit(e, *video),
+        Opcode::Move(kind) => moves::emit(e, *kind),
+        Opcode::Collective(collective) => collective::emit(e, *collective),
+        Opcode::Matrix(matrix) => matrix::emit(e, matrix),
+        Opcode::Texture(texture) => texture::emit(e, *texture),
+        Opcode::Memory(memory) => access::emit(e, *memory),
+        Opcode::AsyncCopy(copy) => async_copy::emit(e, *copy),
+        Opcode::Mbarrier(mbarrier) => mbarrier::emit(e, *mbarrier),
+        Opcode::Control(control) => control::emit(e, control),
+        Opcode::Nothing => {}
+        Opcode::Refused(why) => {
+            let why = why.clone();
+            e.warp(move |machine| Err(Trap::new(FaultKind::Unsupported, machine.first_lane(), why.clone())));
         }
-        "add" | "sub" => integer::add(d),
-        "mul" | "mad" => integer::multiply(d),
-        "mul24" | "mad24" => integer::multiply24(d),
-        "div" | "rem" => integer::divide(d),
-        "min" | "max" => integer::extreme(d),
-        "abs" | "neg" => integer::sign(d),
-        "sad" => integer::absolute_difference(d),
-        "dp4a" | "dp2a" => integer::dot_product(d),
-
-        "and" | "or" | "xor" | "not" | "cnot" => bits::logic(d),
-        "lop3" => bits::lookup(d),
-        "shl" | "shr" => bits::shift(d),
-        "shf" => bits::funnel_shift(d),
-        "prmt" => bits::permute(d),
-        "popc" | "clz" | "brev" => bits::scan(d),
-        "bfind" => bits::find_highest(d),
-        "fns" => bits::find_nth(d),
-        "bfe" => bits::extract(d),
-        "bfi" => bits::insert(d),
-        "bmsk" => bits::mask(d),
-        "szext" => bits::extend(d),
-
-        "setp" => compare::set_predicate(d),
-        "set" => compare::set(d),
-        "selp" => compare::select(d),
-        "slct" => compare::select_by_sign(d),
-        "cvt" => convert::convert(d),
-
-        "vadd" | "vsub" | "vabsdiff" | "vmin" | "vmax" | "vshl" | "vshr" | "vset" => video::scalar(d),
-        "vmad" => video::multiply_add(d),
-        "vadd2" | "vsub2" | "vavrg2" | "vabsdiff2" | "vmin2" | "vmax2" | "vset2" => video::packed(d, 2),
-        "vadd4" | "vsub4" | "vavrg4" | "vabsdiff4" | "vmin4" | "vmax4" | "vset4" => video::packed(d, 4),
-
-        "shfl" => collective::shuffle(d),
-        "vote" => collective::vote(d),
-        "match" => collective::match_values(d),
-        "redux" => collective::reduce(d),
-        "activemask" => collective::active_mask(d),
-        "elect" => collective::elect(d),
-
-        "mma" => matrix::mma(d),
-        "wmma" => matrix::wmma(d),
-        "ldmatrix" | "stmatrix" => matrix::transfer_tiles(d),
-        "movmatrix" => matrix::transpose(d),
-
-        "tex" | "tld4" => texture::fetch(d),
-        "suld" | "sust" | "sured" => texture::access_surface(d),
-        "txq" | "suq" => texture::query(d),
-
-        opcode => Err(format!("the instruction `{opcode}` is not supported")),
+    }
+    if instruction.is_demoted {
+        let result = e.result(0);
+        e.scalar(&[result], &[result], |x, out| out[0] = f64::from(f64::from_bits(x[0]) as f32).to_bits());
     }
 }

@@ -1,21 +1,48 @@
-//! The static description of an instruction, as the trace stores it.
+//! Describes a kernel for the trace, which names registers and operands as the text does.
 
 use std::path::Path;
 
 use warpreel_formats::trace::{self, Register, RegisterRole, SourceLine};
 use warpreel_ptx::{Function, Instruction, Module, Operand, RegisterId};
 
+use super::layout::Layout;
+use crate::ir;
+use crate::link::{INSTRUCTION_BYTES, Linked};
+
+pub(super) fn run(kernel: &ir::Kernel, linked: &Linked, layout: &Layout) -> trace::Kernel {
+    let mut description = trace::Kernel { name: kernel.functions[0].name.clone(), ..Default::default() };
+    let mut first_register = 0;
+    for (decoded, &reference) in kernel.functions.iter().zip(&layout.functions) {
+        let function = linked.function(reference);
+        let describer = Describer { module: &linked.modules[reference.module], function, first_register };
+        for (index, instruction) in decoded.instructions.iter().enumerate() {
+            let written = match function.instructions().get(index) {
+                Some(written) => describer.describe(written, &mut description.source_files),
+                None => describer.implied_return(),
+            };
+            description.instructions.push(trace::Instruction {
+                address: linked.code_address(reference) + index as u64 * INSTRUCTION_BYTES,
+                class: instruction.class(),
+                memory: instruction.access(),
+                ..written
+            });
+        }
+        first_register += function.registers.len() as u32;
+    }
+    description
+}
+
 /// Describes the instructions of one function.
-pub(super) struct Describer<'k> {
-    pub module: &'k Module,
-    pub function: &'k Function,
+struct Describer<'k> {
+    module: &'k Module,
+    function: &'k Function,
     /// The trace's id of the function's first register.
-    pub first_register: u32,
+    first_register: u32,
 }
 
 impl Describer<'_> {
     /// Everything but the address, the class and the memory access.
-    pub fn describe(&self, instruction: &Instruction, source_files: &mut Vec<String>) -> trace::Instruction {
+    fn describe(&self, instruction: &Instruction, source_files: &mut Vec<String>) -> trace::Instruction {
         let mut described = trace::Instruction {
             guard: instruction.guard.map(|guard| self.register(guard.register, 0, RegisterRole::Scalar)),
             text: self.module.text_of(instruction),
@@ -34,6 +61,11 @@ impl Describer<'_> {
             operand.for_each_register(&mut |register| registers.push(self.register(register, index, role)));
         }
         described
+    }
+
+    fn implied_return(&self) -> trace::Instruction {
+        let ptx_line = self.function.instructions().last().map_or(self.function.line, |last| last.line);
+        trace::Instruction { text: "ret;".into(), ptx_line, ..Default::default() }
     }
 
     fn register(&self, register: RegisterId, operand: usize, role: RegisterRole) -> Register {

@@ -5,16 +5,32 @@ use std::sync::Arc;
 use warpreel_formats::trace::{Addresses, Space, WARP_SIZE};
 
 use super::Machine;
-use crate::code::Pc;
+use super::code::Pc;
+use super::registers::{ROW_BYTES, Row, Slot, Values, Width, each_lane};
 use crate::fault::{Executed, FaultKind, Trap};
-use crate::lower::Pointer;
 use crate::memory::{self, Allocation, holding, space_of};
-use crate::registers::{ROW_BYTES, Row, Values, each_lane};
 
 /// How far beyond a block's shared memory, or a thread's local memory, a load is let through.
 const SLACK: u64 = 1024;
 /// The most that an access must be aligned to.
 const MAX_ALIGNMENT: usize = 16;
+
+/// A memory operand.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Pointer {
+    /// A register of 32 or 64 bits, or none if every lane has the same address.
+    pub base: Option<Slot>,
+    pub offset: u64,
+}
+
+impl Pointer {
+    /// The address for a value of the base. One in a 32-bit register wraps there.
+    #[inline(always)]
+    pub fn at(self, base: u64) -> u64 {
+        let is_narrow = self.base.is_some_and(|base| base.width() == Width::Narrow);
+        base.wrapping_add(self.offset) & if is_narrow { u32::MAX.into() } else { u64::MAX }
+    }
+}
 
 /// The static part of a load, a store or an atomic.
 #[derive(Clone, Copy, Debug)]

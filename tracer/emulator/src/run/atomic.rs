@@ -7,12 +7,12 @@ use std::sync::{Mutex, PoisonError};
 use warpreel_formats::trace::{Space, WARP_SIZE};
 
 use super::address::{Direction, Location, check_alignment};
+use super::lanes::{Operation, Vectors};
 use super::plan::{Plan, Planner, Spread, planner};
+use super::registers::{ALL_LANES, Slot, each_lane};
 use super::{Access, Machine};
 use crate::fault::{Executed, FaultKind, Trap};
-use crate::lanes::{Operation, Vectors};
 use crate::memory::space_of;
-use crate::registers::{ALL_LANES, Slot, each_lane};
 
 /// From a cell's old value and two operands to its new value.
 type Function = fn(u64, u64, u64) -> u64;

@@ -4,10 +4,11 @@ use serde::{Deserialize, Serialize};
 use warpreel_formats::trace::{Arrival, LaneMask, WARP_SIZE};
 
 use super::Machine;
+use super::code::{Barrier, Control, Pc, Step};
 use super::sync::Groups;
 use super::warp::{Turn, Warp};
-use crate::code::{Barrier, Control, Pc, ReductionKind, Step};
 use crate::fault::{Executed, FaultKind, Trap};
+use crate::ir::ReductionKind;
 
 pub(super) const BARRIERS: usize = 16;
 

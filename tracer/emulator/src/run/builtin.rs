@@ -2,10 +2,11 @@
 
 use super::Machine;
 use super::call::Words;
-use crate::code::{Builtin, Call, Passed};
-use crate::device_runtime::DeviceCall;
+use super::code::{Call, Passed};
+use super::device_runtime::DeviceCall;
+use super::registers::{Row, Values, each_lane};
 use crate::fault::{Executed, FaultKind, Trap};
-use crate::registers::{Row, Values, each_lane};
+use crate::ir::Builtin;
 
 /// One lane's argument as an integer; 0 if the call has too few.
 fn argument(arguments: &[Words], index: usize, lane: usize) -> u64 {

@@ -7,11 +7,12 @@ use smallvec::SmallVec;
 use warpreel_formats::trace::{LaneMask, WARP_SIZE, lanes};
 
 use super::Machine;
+use super::code::{Call, CallTarget, Control, NO_JOIN, Passed, Routine};
 use super::paths::{Path, State};
-use crate::code::{Call, CallTarget, Callee, Control, NO_JOIN, Passed, Routine};
+use super::registers::{Row, Values, Width, each_lane, lanes_where};
 use crate::fault::{Executed, FaultKind, Trap};
+use crate::ir::Callee;
 use crate::memory::WINDOW_BYTES;
-use crate::registers::{Row, Values, Width, each_lane, lanes_where};
 
 /// A value on its way between frames: a row for each of its words.
 pub(super) type Words = SmallVec<[Row; 2]>;

@@ -7,13 +7,13 @@ use warpreel_formats::trace::{LaneMask, WarpRecorder, lanes};
 
 use super::address::Window;
 use super::block::BlockState;
+use super::code::{Code, Pc};
+use super::device_runtime::DeviceRuntime;
+use super::launch::{Counts, LaunchSpec};
+use super::registers::{Registers, Row, Slot, Values};
 use super::survey::Offsets;
 use super::warp::Warp;
-use crate::code::{Code, Pc};
-use crate::device_runtime::DeviceRuntime;
-use crate::grid::{Counts, LaunchSpec};
 use crate::memory::{Allocation, Memory};
-use crate::registers::{Registers, Row, Slot, Values};
 use crate::texture::Textures;
 
 /// What all blocks of a grid share, and none changes.

@@ -7,7 +7,7 @@
 use serde::{Deserialize, Serialize};
 use warpreel_formats::trace::LaneMask;
 
-use crate::code::{Code, NO_JOIN, Pc};
+use super::code::{Code, NO_JOIN, Pc};
 
 /// Lanes that are at one instruction.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

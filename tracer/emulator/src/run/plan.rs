@@ -6,10 +6,10 @@
 use warpreel_formats::trace::{Addresses, Space, WARP_SIZE};
 
 use super::address::Window;
+use super::code::Pc;
+use super::lanes::Vectors;
 use super::survey::{self, Bases, Offsets, Survey};
 use super::{Access, Machine};
-use crate::code::Pc;
-use crate::lanes::Vectors;
 use crate::memory::{self, space_of};
 
 /// Where the executing lanes' bytes are.

@@ -4,8 +4,8 @@ use serde::{Deserialize, Serialize};
 use warpreel_formats::trace::{LaneMask, WARP_SIZE, lane_flags};
 
 use super::Machine;
-use crate::code::Pc;
-use crate::registers::{Slot, Word};
+use super::code::Pc;
+use super::registers::{Slot, Word};
 
 /// Polls in a row that saw nothing new, after which the warp gives up its turn.
 const REPEATS_TO_YIELD: u32 = 3;

@@ -2,7 +2,7 @@
 
 use warpreel_formats::trace::{LaneMask, WARP_SIZE};
 
-use crate::registers::{Row, Width};
+use super::registers::{Row, Width};
 
 /// Each executing lane's distance from the first one, and 0 for the others.
 pub(super) type Offsets = [i32; WARP_SIZE];

@@ -8,11 +8,11 @@ use smallvec::SmallVec;
 use warpreel_formats::trace::{LaneMask, lanes};
 
 use super::Machine;
+use super::code::{Collective, Control, Pc, Step};
 use super::paths::{Path, State};
+use super::registers::Bank;
 use super::warp::Turn;
-use crate::code::{Collective, Control, Pc, Step};
 use crate::fault::Executed;
-use crate::registers::Bank;
 
 /// Lanes, by the instruction that they are at.
 pub(super) type Groups = SmallVec<[(Pc, LaneMask); 1]>;

@@ -4,11 +4,11 @@ use warpreel_formats::trace::{WARP_SIZE, lanes};
 use warpreel_ptx::TypeKind;
 
 use super::address::local_position;
+use super::lanes::{Operation, Vectors};
 use super::plan::{Plan, Spread, planner};
+use super::registers::{ALL_LANES, ROW_BYTES, Slot, Word, blend, each_lane};
 use super::{Access, Machine};
 use crate::fault::Executed;
-use crate::lanes::{Operation, Vectors};
-use crate::registers::{ALL_LANES, ROW_BYTES, Slot, Word, blend, each_lane};
 
 /// A number in memory, and how a row holds it.
 trait Element: Copy + Default + 'static {

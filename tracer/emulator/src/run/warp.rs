@@ -8,11 +8,11 @@ use warpreel_formats::trace::{LaneMask, lanes};
 
 use super::Machine;
 use super::barrier::Waiting;
+use super::code::{Condition, Control, Pc, Step, Switch};
 use super::paths::{Path, Paths, State};
+use super::registers::{Row, Values};
 use super::spin::Spin;
-use crate::code::{Condition, Control, Pc, Step, Switch};
 use crate::fault::{Executed, FaultKind, Trap};
-use crate::registers::{Row, Values};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Warp {

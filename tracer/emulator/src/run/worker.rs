@@ -7,12 +7,12 @@ use warpreel_formats::trace::{LaunchWriter, TraceError};
 
 use super::address::Window;
 use super::block::{Block, Context, Pause};
+use super::code::Pc;
+use super::device_runtime::DeviceRuntime;
+use super::launch::{Counts, Progress, Stop};
 use super::machine::{Host, Launch};
-use crate::code::Pc;
-use crate::device_runtime::DeviceRuntime;
+use super::registers::Row;
 use crate::fault::{Fault, FaultKind};
-use crate::grid::{Counts, Progress, Stop};
-use crate::registers::Row;
 use crate::texture::Textures;
 
 /// The instructions between two looks at the flags that stop a run.

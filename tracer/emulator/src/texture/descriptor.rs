@@ -49,19 +49,19 @@ pub struct Level {
 
 impl Level {
     /// The address of a texel of `bytes` bytes.
-    pub(super) fn address_of(&self, [x, y, z]: [u32; 3], bytes: usize) -> u64 {
+    pub(crate) fn address_of(&self, [x, y, z]: [u32; 3], bytes: usize) -> u64 {
         let row = u64::from(z) * u64::from(self.extent[1]) + u64::from(y);
         self.address.wrapping_add(row.wrapping_mul(self.row_bytes)).wrapping_add(u64::from(x) * bytes as u64)
     }
 
     /// The nearest position that is inside.
-    pub(super) fn nearest(&self, position: [i64; 3]) -> [i64; 3] {
+    pub(crate) fn nearest(&self, position: [i64; 3]) -> [i64; 3] {
         [0, 1, 2].map(|axis| position[axis].min(i64::from(self.extent[axis]) - 1).max(0))
     }
 
     /// The position itself, if it is inside.
     #[inline]
-    pub(super) fn inside(&self, position: [i64; 3]) -> Option<[u32; 3]> {
+    pub(crate) fn inside(&self, position: [i64; 3]) -> Option<[u32; 3]> {
         let within = |axis: usize| (0..i64::from(self.extent[axis])).contains(&position[axis]);
         (within(0) && within(1) && within(2)).then_some([
             position[0] as u32,

@@ -10,11 +10,11 @@ use super::geometry::Geometry;
 use super::texel::Texel;
 
 /// 1.0 in fixed point.
-pub(super) const ONE: i64 = 256;
+pub(crate) const ONE: i64 = 256;
 
 /// One texel of a sample.
 #[derive(Clone, Copy)]
-pub(super) struct Tap {
+pub(crate) struct Tap {
     /// `None` is the border colour.
     pub address: Option<u64>,
     pub weight: i64,
@@ -31,10 +31,10 @@ impl Tap {
     }
 }
 
-pub(super) type Taps = SmallVec<[Tap; 16]>;
+pub(crate) type Taps = SmallVec<[Tap; 16]>;
 
 /// Where one lane samples.
-pub(super) struct Sample<'a> {
+pub(crate) struct Sample<'a> {
     texture: &'a Texture,
     /// Along x, y and z: the coordinate, or `None` if the axis is not filtered.
     coordinates: [Option<f32>; 3],
@@ -183,7 +183,7 @@ impl<'a> Sample<'a> {
 
 /// Unlike `array::map`, it is certain to be inlined.
 #[inline(always)]
-pub(super) fn each_axis<T>(value: impl Fn(usize) -> T) -> [T; 3] {
+pub(crate) fn each_axis<T>(value: impl Fn(usize) -> T) -> [T; 3] {
     [value(0), value(1), value(2)]
 }
 
@@ -204,12 +204,12 @@ fn resolve(index: i64, size: i64, mode: AddressMode) -> i64 {
 }
 
 /// A level of detail in fixed point.
-pub(super) fn fixed(detail: f32) -> i64 {
+pub(crate) fn fixed(detail: f32) -> i64 {
     floor(f64::from(detail.clamp(-1000.0, 1000.0)) * ONE as f64)
 }
 
 /// The level of detail for a pixel's two gradients: the longest of its sides and scaled diagonals.
-pub(super) fn detail_of_gradients(sampler: &Sampler, extent: [u32; 3], [dx, dy]: [[f32; 3]; 2]) -> i64 {
+pub(crate) fn detail_of_gradients(sampler: &Sampler, extent: [u32; 3], [dx, dy]: [[f32; 3]; 2]) -> i64 {
     let length = |x: f32, y: f32| {
         let size = |axis: usize| if sampler.normalized_coordinates { extent[axis] as f32 } else { 1.0 };
         let mut parts = [0, 1, 2].map(|axis| ((x * dx[axis] + y * dy[axis]) * size(axis)).abs());

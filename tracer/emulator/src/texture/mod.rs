@@ -1,20 +1,15 @@
-//! Textures and surfaces: their descriptors, and the instructions that use them.
+//! Textures and surfaces: their descriptors, and how texels are found and filtered.
 //!
 //! The fixed-point steps and the rounding were fitted to a Hopper GPU's results, which
 //! `tests/programs/textures` holds.
 
 mod cube;
 mod descriptor;
-mod fetch;
-mod footprint;
+pub(crate) mod footprint;
 mod geometry;
-mod query;
-mod surface;
-mod texel;
+pub(crate) mod texel;
 
 pub use descriptor::{
     AddressMode, ChannelKind, Filter, Image, Level, Sampler, TexelFormat, Texture, Textures,
 };
-pub(crate) use fetch::fetch;
-pub(crate) use query::query;
-pub(crate) use surface::access_surface;
+pub(crate) use geometry::Geometry;

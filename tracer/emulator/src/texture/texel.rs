@@ -2,17 +2,18 @@
 
 use super::descriptor::{ChannelKind, TexelFormat, Texture};
 use super::footprint::{ONE, Tap};
-use crate::isa::{Format, Rounding, number, power_of_two};
+use crate::numeric::format::{Format, Rounding, power_of_two};
+use crate::numeric::integer::number;
 
 /// The stored bits of each channel; zero for those that the format lacks.
-pub(super) type Texel = [u32; 4];
+pub(crate) type Texel = [u32; 4];
 
 /// Bits that a blend keeps below the last place of its largest texel.
 const GUARD_BITS: u32 = 4;
 
 impl TexelFormat {
     /// The channels of a texel whose bytes fill `words` from the start.
-    pub(super) fn unpack(self, words: [u32; 4]) -> Texel {
+    pub(crate) fn unpack(self, words: [u32; 4]) -> Texel {
         match self.channel_bytes {
             1 => words[0].to_le_bytes().map(u32::from),
             2 => [words[0] & 0xffff, words[0] >> 16, words[1] & 0xffff, words[1] >> 16],
@@ -20,22 +21,22 @@ impl TexelFormat {
         }
     }
 
-    pub(super) fn bits(self) -> u32 {
+    pub(crate) fn bits(self) -> u32 {
         8 * u32::from(self.channel_bytes).clamp(1, 4)
     }
 
-    pub(super) fn is_signed(self) -> bool {
+    pub(crate) fn is_signed(self) -> bool {
         self.kind == ChannelKind::Signed
     }
 
-    pub(super) fn float(self) -> Option<Format> {
+    pub(crate) fn float(self) -> Option<Format> {
         (self.kind == ChannelKind::Float).then(|| if self.bits() == 16 { Format::F16 } else { Format::F32 })
     }
 }
 
 /// How one channel of a texture becomes a result.
 #[derive(Clone, Copy)]
-pub(super) enum Reading {
+pub(crate) enum Reading {
     Float(Format),
     Integer(TexelFormat),
     Normalized(TexelFormat),

@@ -5,6 +5,7 @@ mod calls;
 mod control_flow;
 mod device;
 mod faults;
+mod instructions;
 mod memory;
 mod mutation;
 mod progress;

@@ -79,7 +79,17 @@ impl<'a> Parser<'a> {
     }
 
     fn value(&mut self) -> Parsed<Operand> {
-        if self.eat("{") { self.list("}", Self::scalar).map(Operand::Vector) } else { self.scalar() }
+        if self.eat("{") { self.list("}", Self::sum).map(Operand::Vector) } else { self.sum() }
+    }
+
+    /// A scalar, or a register plus a constant.
+    fn sum(&mut self) -> Parsed<Operand> {
+        Ok(match self.scalar()? {
+            Operand::Register(register) if self.token.text == "+" => {
+                Operand::Offset(register, self.offset()?)
+            }
+            scalar => scalar,
+        })
     }
 
     fn elements(&mut self) -> Parsed<Vec<Operand>> {

@@ -3,9 +3,9 @@
 //!
 //! All of it is inlined into the AVX2 copy of the operation, and works on eight columns at once.
 
-use super::fragment::Shape;
-use crate::isa::rounding::sticky_sum;
-use crate::isa::{Format, Rounding, power_of_two};
+use crate::ir::Shape;
+use crate::numeric::format::{Format, Rounding, power_of_two};
+use crate::numeric::rounding::sticky_sum;
 
 /// Fractional bits that the terms keep.
 const ALIGNED_BITS: i64 = 25;

@@ -1,56 +1,31 @@
 //! Moving matrices between memory and fragments.
 
-use warpreel_formats::trace::{CacheOperator, MemoryOp, OpClass, Space, WARP_SIZE, lanes};
-use warpreel_ptx::Type;
+use warpreel_formats::trace::{Space, WARP_SIZE, lanes};
 
-use super::fragment::{Element, Fragment, Role, Shape, field};
-use super::{row_major, whole_warp};
-use crate::isa::operands::type_among;
-use crate::lower::{Decoded, Decoder};
-use crate::registers::{Values, each_lane};
+use super::fragment::{Fragment, field};
+use crate::ir;
+use crate::isa::Emitter;
+use crate::run::registers::{Values, each_lane};
 
 /// The most bytes that a lane moves.
 const SHARE_BYTES: usize = 32;
 
-fn access(d: &mut Decoder, space: Option<Space>, bytes: usize, stores: bool) -> OpClass {
-    let element_bytes = bytes.min(4) as u8;
-    d.accesses(MemoryOp {
-        space,
-        element_bytes,
-        vector_length: bytes as u8 / element_bytes,
-        cache: CacheOperator::All,
-    });
-    if stores { OpClass::Store } else { OpClass::Load }
-}
-
 /// `wmma.load` and `wmma.store`. Lane `i` moves the `i`-th 32nd of the matrix, in the order of memory.
-pub(super) fn transfer_matrix(d: &mut Decoder) -> Decoded<OpClass> {
-    let stores = d.choose(&[("load", false), ("store", true)]).ok_or("it needs .load, .store or .mma")?;
-    let role = d.choose(&[("a", Role::Left), ("b", Role::Right), ("c", Role::Sum), ("d", Role::Sum)]);
-    let role = role.ok_or("it needs .a, .b, .c or .d")?;
-    whole_warp(d);
-    let transposed = row_major(d)? == (role == Role::Right);
-    let (shape, space, element) = (Shape::take(d)?, d.space(), Element::take(d)?);
-    let slots =
-        if stores { d.sources(1, element.register())? } else { d.destinations(0, element.register())? };
-    let fragment = Fragment::new(role, shape, element, slots)?;
-
-    let (lines, length) = role.lines(shape);
-    let stored_length = if transposed { lines } else { length };
-    let (share, bits) = (lines * length / WARP_SIZE, element.bits());
-    if share > stored_length || !(8..=8 * SHARE_BYTES).contains(&(share * bits)) {
-        return Err("it does not support this shape for this type".into());
-    }
-    let base = d.address(usize::from(!stores), space)?;
-    let stride = match d.operands().len() {
-        2 => d.literal(Type::U32, stored_length as u64),
-        _ => d.expect_operands(3).and_then(|()| d.source(2, Type::U32))?,
-    };
+pub(super) fn transfer_matrix(
+    e: &mut Emitter,
+    layout: ir::Fragment,
+    space: Option<Space>,
+    stores: bool,
+    transposed: bool,
+) {
+    let fragment = Fragment::new(layout, if stores { e.sources(2..) } else { e.results() });
+    let ((lines, length), share, bits) = (layout.lines(), layout.share(), layout.element.bits());
+    let ([base, stride], stored_length) = (e.sources_from(0), if transposed { lines } else { length });
     // The index in the fragment's matrix of each element in memory.
     let cells: Vec<usize> = (0..lines * length)
         .map(|at| if transposed { at % lines * length + at / lines } else { at })
         .collect();
-    d.warp(move |machine| {
+    e.warp(move |machine| {
         let (bases, strides) = (machine.get(base), machine.get(stride));
         let addresses: Values = each_lane(|lane| {
             let (line, position) = (lane * share / stored_length, lane * share % stored_length);
@@ -84,7 +59,6 @@ pub(super) fn transfer_matrix(d: &mut Decoder) -> Decoded<OpClass> {
         }
         Ok(())
     });
-    Ok(access(d, space, share * bits / 8, stores))
 }
 
 /// An 8 by 8 matrix of 16-bit elements, as the words of its fragment: lane `i` has word `i`.
@@ -95,24 +69,11 @@ fn transposed(tile: &Tile) -> Tile {
     each_lane(|lane| element(lane % 4 * 2, lane / 4) | element(lane % 4 * 2 + 1, lane / 4) << 16)
 }
 
-fn tile_modifiers(d: &mut Decoder) -> Decoded<()> {
-    whole_warp(d);
-    d.one_of(&["m8n8"]).ok_or("only the shape .m8n8 is supported")?;
-    type_among(d, &[Type::B16]).map(drop)
-}
-
 /// `ldmatrix` and `stmatrix`. Each lane names a row of 16 bytes; those left over repeat the first ones
 /// in the trace.
-pub(in crate::isa) fn transfer_tiles(d: &mut Decoder) -> Decoded<OpClass> {
-    tile_modifiers(d)?;
-    let (stores, transposes, space) = (d.opcode() == "stmatrix", d.flag("trans"), d.space());
-    d.expect_operands(2)?;
-    let slots = if stores { d.sources(1, Type::B32)? } else { d.destinations(0, Type::B32)? };
-    if d.choose(&[("x1", 1), ("x2", 2), ("x4", 4)]) != Some(slots.len()) {
-        return Err("it needs .x1, .x2 or .x4, and as many registers".into());
-    }
-    let rows = d.address(usize::from(!stores), space)?;
-    d.warp(move |machine| {
+pub(super) fn transfer_tiles(e: &mut Emitter, space: Option<Space>, stores: bool, transposes: bool) {
+    let (rows, slots) = (e.source(0), if stores { e.sources(1..) } else { e.results() });
+    e.warp(move |machine| {
         let (named, executed) = (machine.get(rows), machine.executed);
         let oriented = |tile: Tile| if transposes { transposed(&tile) } else { tile };
         for (index, &slot) in slots.iter().enumerate() {
@@ -140,7 +101,6 @@ pub(in crate::isa) fn transfer_tiles(d: &mut Decoder) -> Decoded<OpClass> {
         machine.record_access(space, &each_lane(|lane| named[namer(lane)]));
         Ok(())
     });
-    Ok(access(d, space, 16, stores))
 }
 
 fn executing_words(values: &Values, executed: u32) -> Tile {
@@ -148,14 +108,11 @@ fn executing_words(values: &Values, executed: u32) -> Tile {
 }
 
 /// `movmatrix`
-pub(in crate::isa) fn transpose(d: &mut Decoder) -> Decoded<OpClass> {
-    tile_modifiers(d)?;
-    d.one_of(&["trans"]).ok_or("it needs .trans")?;
-    let (result, [source]) = d.signature(Type::B32, [Type::B32])?;
-    d.warp(move |machine| {
+pub(super) fn transpose(e: &mut Emitter) {
+    let (result, [source]) = e.signature();
+    e.warp(move |machine| {
         let tile = executing_words(&machine.get(source), machine.executed);
         machine.set(result, &transposed(&tile).map(u64::from));
         Ok(())
     });
-    Ok(OpClass::Shuffle)
 }

@@ -1,11 +1,10 @@
 //! The arithmetic of a tensor core.
 
 use super::aligned;
-use super::fragment::{Element, Shape};
-use crate::isa::operands::number;
-use crate::isa::rounding::{double, double_fma};
-use crate::isa::{Format, Rounding};
-use crate::lower::Decoded;
+use crate::ir::{Element, Shape};
+use crate::numeric::format::Rounding;
+use crate::numeric::integer::number;
+use crate::numeric::rounding::{double, double_fma};
 
 #[derive(Clone, Copy)]
 pub(super) struct Product {
@@ -22,21 +21,6 @@ pub(super) struct Product {
 }
 
 impl Product {
-    pub fn check(&self) -> Decoded<()> {
-        let [result, a, b, c] = self.elements;
-        let holds_sum = |element| match a {
-            Element::Float(_) => [Format::F16, Format::F32].map(Element::Float).contains(&element),
-            Element::Double => element == a,
-            Element::Integer { .. } => element == Element::Integer { bits: 32, signed: true },
-        };
-        let alike = std::mem::discriminant(&a) == std::mem::discriminant(&b) && a.bits() == b.bits();
-        let is_factor = !matches!(a, Element::Float(Format::F32) | Element::Integer { bits: 32, .. });
-        if alike && is_factor && holds_sum(result) && holds_sum(c) {
-            return Ok(());
-        }
-        Err("its element types do not go together".into())
-    }
-
     /// Adds the product of `a` and `b` to `sums`. Each may be several matrices, one after another.
     #[inline(always)]
     pub fn accumulate(&self, a: &[u64], b: &[u64], sums: &mut [u64]) {

@@ -1,44 +1,19 @@
 //! `mma.sp`, whose first factor keeps two elements of every four, with metadata that says which.
 
-use warpreel_ptx::{Immediate, Operand, Type};
-
-use super::fragment::{Element, Shape};
 use super::product::Product;
-use crate::lower::{Decoded, Decoder};
-use crate::registers::Slot;
+use crate::ir::Shape;
 use crate::run::Machine;
+use crate::run::registers::Slot;
 
 pub(super) struct Sparsity {
-    metadata: Slot,
+    pub metadata: Slot,
     /// The first lane, among each four, whose metadata counts.
-    first_lane: usize,
+    pub first_lane: usize,
     /// The bits of an element.
-    bits: usize,
+    pub bits: usize,
 }
 
 impl Sparsity {
-    pub fn take(d: &mut Decoder, shape: Shape, element: Element) -> Decoded<Option<Self>> {
-        if d.one_of(&["sp", "sp::ordered_metadata"]).is_none() {
-            return Ok(None);
-        }
-        let bits = element.bits();
-        if (shape.m, shape.n) != (16, 8) || !(4..=32).contains(&bits) || !matches!(shape.k * bits, 256 | 512)
-        {
-            return Err("it has no sparse form of this shape".into());
-        }
-        let lanes = shape.k * bits / 256 * if bits < 16 { 2 } else { 1 };
-        match *d.operand(5)? {
-            Operand::Immediate(Immediate::Integer(selector)) if (0..4 / lanes as i64).contains(&selector) => {
-                Ok(Some(Self {
-                    metadata: d.source(4, Type::B32)?,
-                    first_lane: selector as usize * lanes,
-                    bits,
-                }))
-            }
-            _ => Err(format!("its selector must be a constant below {}", 4 / lanes)),
-        }
-    }
-
     /// Multiplies each row of `a` by the part of `b` that its metadata picks.
     pub fn accumulate(&self, machine: &Machine, product: Product, a: &[u64], b: &[u64], sums: &mut [u64]) {
         let (Shape { n, k, .. }, metadata) = (product.shape, machine.get(self.metadata));

@@ -12,9 +12,9 @@ use super::machine::{Host, Launch, Machine};
 use super::paths::State;
 use super::spin::{self, Spin};
 use super::warp::{Turn, Warp};
-use crate::device_runtime::DeviceRuntime;
 use crate::fault::{Fault, FaultKind};
-use crate::registers::{ROW_BYTES, Registers, Row};
+use crate::run::DeviceRuntime;
+use crate::run::registers::{ROW_BYTES, Registers, Row};
 use crate::texture::Textures;
 
 /// The instructions of a warp's longest turn.

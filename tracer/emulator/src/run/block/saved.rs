@@ -3,8 +3,8 @@
 use warpreel_formats::trace::{Arrival, WARP_SIZE};
 
 use super::{Block, TENURE, TURN, coordinates, lanes_of, shared_rows};
-use crate::code::Control;
 use crate::run::barrier::{BARRIERS, Phase};
+use crate::run::code::Control;
 use crate::run::paths::{Path, State};
 use crate::run::warp::Warp;
 use crate::run::{Launch, spin};

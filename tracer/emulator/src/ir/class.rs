@@ -1,0 +1,169 @@
+//! What an instruction asks of the hardware, in the trace's terms.
+
+use warpreel_formats::trace::{Arithmetic, CacheOperator, MemoryOp, NumberKind, OpClass, Space};
+use warpreel_ptx::Type;
+
+use super::{
+    Approximation, AsyncCopy, Builtin, Callee, Chained, Collective, Control, Float, FloatArithmetic,
+    Instruction, Integer, Matrix, Mbarrier, MbarrierAction, Memory, Opcode, Paired, SurfaceAction, Texture,
+};
+
+const GLOBAL: Option<Space> = Some(Space::Global);
+
+impl Instruction {
+    /// The class that decides its timing.
+    pub fn class(&self) -> OpClass {
+        match &self.opcode {
+            Opcode::Integer(integer) => of_integer(*integer, self.sources.len() > 2),
+            Opcode::Float(float) => of_float(*float, self.ty()),
+            Opcode::Collective(Collective::Shuffle(_)) | Opcode::Matrix(Matrix::Transpose) => {
+                OpClass::Shuffle
+            }
+            Opcode::Collective(_) => OpClass::Vote,
+            Opcode::Matrix(Matrix::Multiply(product)) => OpClass::Matrix(product.multiply_adds()),
+            Opcode::Matrix(Matrix::Transfer { stores, .. } | Matrix::Tiles { stores, .. }) => {
+                if *stores {
+                    OpClass::Store
+                } else {
+                    OpClass::Load
+                }
+            }
+            Opcode::Texture(Texture::Fetch(_)) => OpClass::Texture,
+            Opcode::Texture(Texture::Surface(surface)) => match surface.action {
+                SurfaceAction::Load => OpClass::Load,
+                SurfaceAction::Store => OpClass::Store,
+                SurfaceAction::Reduce(_) => OpClass::Reduction,
+            },
+            Opcode::Memory(memory) => of_memory(memory),
+            Opcode::AsyncCopy(copy) => of_copy(copy),
+            Opcode::Mbarrier(Mbarrier::Act { action, .. }) => of_mbarrier(action),
+            Opcode::Control(control) => of_control(control),
+            Opcode::Bits(_)
+            | Opcode::Compare(_)
+            | Opcode::Convert(_)
+            | Opcode::Video(_)
+            | Opcode::Move(_)
+            | Opcode::Texture(Texture::Query { .. })
+            | Opcode::Mbarrier(Mbarrier::PendingCount)
+            | Opcode::Nothing
+            | Opcode::Refused(_) => OpClass::Simple,
+        }
+    }
+
+    /// The access whose addresses each execution puts in the trace, if there is one.
+    pub fn access(&self) -> Option<MemoryOp> {
+        let shaped = |space, element_bytes: u32, vector_length, cache| {
+            Some(MemoryOp { space, element_bytes: element_bytes as u8, vector_length, cache })
+        };
+        let in_words = |space, bytes: u8, cache| shaped(space, bytes.min(4).into(), bytes.div_ceil(4), cache);
+        match self.opcode {
+            Opcode::Memory(Memory::Load(access) | Memory::Store(access) | Memory::Atomic { access, .. }) => {
+                shaped(access.space, access.element.bytes(), access.count, access.cache)
+            }
+            Opcode::Matrix(Matrix::Transfer { fragment, space, .. }) => {
+                in_words(space, (fragment.share() * fragment.element.bits() / 8) as u8, CacheOperator::All)
+            }
+            Opcode::Matrix(Matrix::Tiles { space, .. }) => in_words(space, 16, CacheOperator::All),
+            // The size of a texel is not known until the launch, so the trace has where the first one starts.
+            Opcode::Texture(Texture::Fetch(_)) => in_words(GLOBAL, 4, CacheOperator::All),
+            Opcode::Texture(Texture::Surface(surface)) if surface.formatted => {
+                in_words(GLOBAL, 1, surface.cache)
+            }
+            Opcode::Texture(Texture::Surface(surface)) => {
+                shaped(GLOBAL, surface.element.bytes(), surface.count, surface.cache)
+            }
+            Opcode::AsyncCopy(AsyncCopy::Copy { bytes, cache }) => in_words(GLOBAL, bytes, cache),
+            Opcode::AsyncCopy(AsyncCopy::Bulk { to, from }) => {
+                in_words(Some(if to == Space::Global { to } else { from }), 16, CacheOperator::Global)
+            }
+            Opcode::Mbarrier(Mbarrier::Act { space, .. }) => shaped(space, 8, 1, CacheOperator::All),
+            _ => None,
+        }
+    }
+}
+
+fn of_integer(integer: Integer, has_addend: bool) -> OpClass {
+    let operation = match integer {
+        Integer::Add { .. }
+        | Integer::Subtract { .. }
+        | Integer::Paired { operation: Paired::Add | Paired::Subtract, .. }
+        | Integer::Chained(Chained::Add | Chained::Subtract) => Arithmetic::Add,
+        Integer::Multiply { .. } | Integer::MultiplyWide if !has_addend => Arithmetic::Multiply,
+        Integer::Multiply { .. } | Integer::MultiplyWide | Integer::Chained(_) => Arithmetic::MultiplyAdd,
+        Integer::Multiply24 { .. } if !has_addend => Arithmetic::Multiply24,
+        Integer::Multiply24 { .. } => Arithmetic::MultiplyAdd24,
+        Integer::Divide | Integer::Remainder => Arithmetic::Divide,
+        Integer::Extreme { .. } | Integer::Paired { .. } => Arithmetic::MinMax,
+        Integer::Absolute
+        | Integer::Negate
+        | Integer::AbsoluteDifference
+        | Integer::DotBytes
+        | Integer::DotHalves(_) => return OpClass::Simple,
+    };
+    OpClass::Arithmetic(operation, NumberKind::Integer)
+}
+
+fn of_float(float: Float, ty: Type) -> OpClass {
+    let kind = match ty {
+        Type::F32 => NumberKind::Single,
+        Type::F64 => NumberKind::Double,
+        _ => NumberKind::Half,
+    };
+    let operation = match float {
+        Float::Arithmetic(FloatArithmetic::Add | FloatArithmetic::Subtract, _) => Arithmetic::Add,
+        Float::Arithmetic(FloatArithmetic::Multiply, _) => Arithmetic::Multiply,
+        Float::Arithmetic(..) => Arithmetic::MultiplyAdd,
+        Float::Divide(_) | Float::Approximate { function: Approximation::Divide, .. } => Arithmetic::Divide,
+        Float::Extreme(_) => Arithmetic::MinMax,
+        Float::Reciprocal(_) | Float::Root(_) | Float::Approximate { .. } => return OpClass::Special(kind),
+        Float::Absolute { .. } | Float::Negate { .. } | Float::CopySign | Float::Test(_) => {
+            return OpClass::Simple;
+        }
+    };
+    OpClass::Arithmetic(operation, kind)
+}
+
+fn of_memory(memory: &Memory) -> OpClass {
+    match memory {
+        Memory::Load(_) => OpClass::Load,
+        Memory::Store(_) => OpClass::Store,
+        Memory::Atomic { returns: true, .. } => OpClass::Atomic,
+        Memory::Atomic { returns: false, .. } => OpClass::Reduction,
+        Memory::Fence(_) => OpClass::Fence,
+    }
+}
+
+fn of_copy(copy: &AsyncCopy) -> OpClass {
+    match *copy {
+        AsyncCopy::Bulk { to: Space::Global, .. } => OpClass::Store,
+        AsyncCopy::Copy { .. } | AsyncCopy::Bulk { from: Space::Global, .. } => OpClass::AsyncCopy,
+        AsyncCopy::Bulk { .. } => OpClass::Load,
+        AsyncCopy::Commit => OpClass::AsyncCommit,
+        AsyncCopy::Wait(groups) => OpClass::AsyncWait(groups),
+    }
+}
+
+fn of_mbarrier(action: &MbarrierAction) -> OpClass {
+    match action {
+        MbarrierAction::Init => OpClass::Store,
+        MbarrierAction::Arrive { .. } => OpClass::Atomic,
+        MbarrierAction::ArriveAfterCopies | MbarrierAction::ExpectBytes | MbarrierAction::CompleteBytes => {
+            OpClass::Reduction
+        }
+        MbarrierAction::Test { .. } => OpClass::Load,
+    }
+}
+
+fn of_control(control: &Control) -> OpClass {
+    match control {
+        Control::Branch { .. } | Control::Switch { .. } => OpClass::Branch,
+        Control::Call(call) if matches!(call.callee, Some(Callee::Builtin(Builtin::Runtime(_)))) => {
+            OpClass::DeviceRuntime
+        }
+        Control::Call(_) => OpClass::Call,
+        Control::Return => OpClass::Return,
+        Control::Exit => OpClass::Exit,
+        Control::Barrier { .. } => OpClass::Barrier,
+        Control::Trap | Control::Sleep => OpClass::Simple,
+    }
+}

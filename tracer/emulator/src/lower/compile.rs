@@ -1,0 +1,120 @@
+//! The last pass: each instruction of the IR becomes a [`Step`] and the operations that [`isa`] gives it.
+
+use warpreel_formats::trace;
+use warpreel_ptx::RegisterId;
+
+use super::assign_rows::Rows;
+use super::layout::Layout;
+use crate::ir::{self, Passed, Register};
+use crate::isa::{self, EXCHANGE_BYTES, Emitted, Emitter, Placement, Tables};
+use crate::run::code::{Code, Collective, Control, NO_JOIN, Pc, Routine, Step};
+use crate::run::lanes::{Operation, Vectors};
+use crate::run::registers::{ROW_BYTES, Slot};
+
+/// The most that the temporaries of one instruction may take.
+const MAX_SCRATCH_BYTES: u32 = 1 << 20;
+
+pub(super) fn run(
+    kernel: ir::Kernel,
+    Rows { file, slots }: Rows,
+    description: trace::Kernel,
+    layout: &Layout,
+    vectors: Vectors,
+) -> Result<Code, String> {
+    let (mut output, mut routines) =
+        (Output { scratch_bytes: EXCHANGE_BYTES, ..Output::default() }, Vec::new());
+    for ((routine, function), slots) in (0..).zip(&kernel.functions).zip(&slots) {
+        let placement = Placement { routine, entry: output.steps.len() as Pc, file: &file, slots, vectors };
+        routines.push(self::routine(function, placement));
+        function.instructions.iter().for_each(|instruction| output.add(instruction, placement));
+    }
+    if output.scratch_bytes > MAX_SCRATCH_BYTES {
+        return Err("an instruction has too many operands".into());
+    }
+    output.close();
+    Ok(Code {
+        steps: output.steps,
+        operations: output.operations,
+        literals: output.tables.literals.into_rows(),
+        scratch_rows: (output.scratch_bytes / ROW_BYTES) as usize,
+        file,
+        routines,
+        pointers: kernel.pointers,
+        sites: output.tables.sites,
+        dynamic_shared_start: layout.dynamic_shared_start as u32,
+        parameter_bytes: layout.parameter_bytes() as usize,
+        capability: kernel.functions[0].target.capability,
+        uses_avx2: vectors.uses_avx2(),
+        sharing: kernel.sharing,
+        description,
+    })
+}
+
+/// How a function is entered and left.
+fn routine(function: &ir::Function, placement: Placement) -> Routine {
+    let slot = |register| placement.slot(Register::Ptx(register));
+    let places = |formals: &[Passed<RegisterId>]| formals.iter().map(|formal| formal.map(slot)).collect();
+    let uninitialized = function.uninitialized.iter().copied().map(slot).chain([placement.file.carry()]);
+    Routine {
+        name: function.name.clone(),
+        entry: placement.entry,
+        frame_bytes: function.frame.bytes as u32,
+        frame_align: function.frame.align,
+        parameters: places(&function.parameters),
+        results: places(&function.results),
+        uninitialized: uninitialized.flat_map(Slot::whole).collect(),
+    }
+}
+
+/// What the instructions of a kernel add to.
+#[derive(Default)]
+struct Output {
+    steps: Vec<Step>,
+    operations: Vec<Operation>,
+    tables: Tables,
+    scratch_bytes: u32,
+}
+
+impl Output {
+    fn add(&mut self, instruction: &ir::Instruction, placement: Placement) {
+        let (pc, first_operation) = (self.steps.len() as Pc, self.operations.len() as u32);
+        let mut emitter = Emitter::new(instruction, pc, placement, &mut self.tables);
+        let guard = instruction.guard.map(|guard| emitter.condition(guard));
+        let members =
+            instruction.members.as_ref().map(|members| (emitter.in_place(members.mask), &members.mnemonic));
+        isa::emit(&mut emitter, instruction);
+        let Emitted { before, body, after, scratch_bytes, mut control } = emitter.finish();
+        if let Some((members, mnemonic)) = members {
+            let start = first_operation + before.len() as u32;
+            let exchange = start..start + body.len() as u32;
+            control =
+                Control::Collective(Box::new(Collective { members, mnemonic: mnemonic.clone(), exchange }));
+        }
+        let is_straight = guard.is_none() && !instruction.reads_clock() && matches!(control, Control::Next);
+        self.steps.push(Step { first_operation, straight_end: pc + Pc::from(is_straight), guard, control });
+        self.operations.extend(before.into_iter().chain(body).chain(after));
+        self.scratch_bytes = self.scratch_bytes.max(scratch_bytes);
+    }
+
+    /// Ends the steps, and extends each straight run up to the next place where lanes may meet or part.
+    fn close(&mut self) {
+        let (first_operation, straight_end) = (self.operations.len() as u32, self.steps.len() as Pc);
+        self.steps.push(Step { first_operation, straight_end, guard: None, control: Control::Exit });
+        let mut is_join = vec![false; self.steps.len()];
+        for step in &self.steps {
+            let join = match &step.control {
+                Control::Branch { join, .. } => *join,
+                Control::Switch(switch) => switch.join,
+                _ => NO_JOIN,
+            };
+            if join != NO_JOIN {
+                is_join[join as usize] = true;
+            }
+        }
+        for next in (1..self.steps.len()).rev() {
+            if self.steps[next - 1].straight_end as usize == next && !is_join[next] {
+                self.steps[next - 1].straight_end = self.steps[next].straight_end;
+            }
+        }
+    }
+}

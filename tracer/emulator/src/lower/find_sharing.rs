@@ -1,0 +1,70 @@
+//! Finds how a kernel's threads can affect each other, which decides how they are scheduled.
+
+use warpreel_formats::trace::{CacheOperator, Space};
+use warpreel_ptx::TypeKind;
+
+use crate::ir::{
+    AtomicOperation, Builtin, Callee, Control, Instruction, Kernel, Mbarrier, MbarrierAction, Memory, Opcode,
+    Scope, Sharing,
+};
+
+const SHARED: Option<Space> = Some(Space::Shared);
+
+pub(super) fn run(kernel: &mut Kernel) {
+    let sharing = &mut kernel.sharing;
+    sharing.ordered |= kernel.pointers.values().any(needs_order);
+    for instruction in kernel.functions.iter().flat_map(|function| &function.instructions) {
+        match &instruction.opcode {
+            Opcode::Memory(memory) => note_access(sharing, instruction, *memory),
+            Opcode::Mbarrier(Mbarrier::Act { action: MbarrierAction::Test { .. }, .. }) => {
+                may_wait_on(sharing, SHARED);
+                sharing.order_dependent = true;
+            }
+            Opcode::Control(Control::Sleep) => may_wait_on(sharing, None),
+            Opcode::Control(Control::Call(call)) => sharing.ordered |= call.callee.iter().any(needs_order),
+            _ => {}
+        }
+    }
+}
+
+fn note_access(sharing: &mut Sharing, instruction: &Instruction, memory: Memory) {
+    match memory {
+        Memory::Load(load) if load.is_strong() && load.space != Some(Space::Local) => {
+            communicates(sharing, load.space);
+            may_wait_on(sharing, load.space);
+        }
+        Memory::Load(load) if load.cache == CacheOperator::Global => may_wait_on(sharing, load.space),
+        Memory::Store(store) if store.is_strong() => communicates(sharing, store.space),
+        Memory::Load(_) | Memory::Store(_) => {}
+        Memory::Atomic { access, operation, .. } => {
+            use AtomicOperation::{Add, And, Max, Min, Or, Xor};
+            let commutes = access.element.kind() != TypeKind::Float
+                && matches!(operation, Add | Min | Max | And | Or | Xor);
+            sharing.ordered |= !commutes && access.space != SHARED;
+            if !instruction.results.is_empty() {
+                communicates(sharing, access.space);
+                may_wait_on(sharing, access.space);
+                sharing.order_dependent = true;
+            }
+        }
+        Memory::Fence(order) => may_wait_on(sharing, SHARED.filter(|_| order.scope == Scope::Block)),
+    }
+}
+
+/// Notes an access whose outcome can depend on what other threads do, and when.
+fn communicates(sharing: &mut Sharing, space: Option<Space>) {
+    if matches!(space, None | Some(Space::Global)) {
+        (sharing.ordered, sharing.order_dependent) = (true, true);
+    }
+}
+
+/// Notes that a thread may repeat an instruction until another thread writes to `space`.
+fn may_wait_on(sharing: &mut Sharing, space: Option<Space>) {
+    sharing.may_spin = true;
+    sharing.may_look_outside |= space != SHARED;
+}
+
+/// Addresses from the heap, and the order of child launches, follow the order of the calls.
+fn needs_order(callee: &Callee) -> bool {
+    matches!(callee, Callee::Builtin(Builtin::Malloc | Builtin::Free | Builtin::Runtime(_)))
+}
