@@ -8,8 +8,10 @@ use warpreel_formats::results::RunResult;
 use warpreel_formats::trace::Trace;
 use warpreel_timing::{Options, Registry, ReplayError};
 
+use crate::build_id::build_id;
 use crate::commands::Command;
 use crate::output::printable;
+use crate::scope::Scope;
 
 /// A GPU simulator: record a CUDA program once, replay it on many designs.
 #[derive(Parser)]
@@ -30,15 +32,21 @@ impl App {
         Ok(Self { schema: registry.schema()?, registry })
     }
 
-    /// Runs a trace on a design. The result's warnings start with the design's own.
+    /// Runs a trace on a design, with the options that `scope` gave. The result states all that it
+    /// takes to repeat it, and its warnings start with the design's own.
     pub(crate) fn replay(
         &self,
         trace: &Trace,
         design: &Loaded,
+        scope: &Scope,
         options: &Options,
     ) -> Result<RunResult, ReplayError> {
         let mut result = warpreel_timing::replay(trace, &design.config, &self.registry, options)?;
         result.warnings.splice(..0, design.warnings.iter().cloned());
+        result.config_warnings.clone_from(&design.warnings);
+        result.build = Some(build_id().to_owned());
+        let stated = result.options.insert(scope.stated());
+        (stated.profile, stated.per_unit) = (options.profile, options.per_unit);
         Ok(result)
     }
 

@@ -1,12 +1,13 @@
 //! The options that choose a design, shared by the commands that need one.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::Context;
-use warpreel_formats::config::{Config, Loaded};
+use warpreel_formats::config::Loaded;
 use warpreel_timing::design::PRESETS;
 
 use crate::cli::App;
+use crate::idle_keys::why_idle;
 use crate::output::warn;
 
 #[derive(Clone, Default, clap::Args)]
@@ -24,23 +25,35 @@ impl DesignArgs {
         self.config.as_deref().unwrap_or(PRESETS[0].name)
     }
 
-    /// Loads the config, applies the settings, checks the whole and prints its warnings.
-    pub(crate) fn resolve(&self, app: &App) -> anyhow::Result<Loaded> {
-        let mut loaded = app.schema.load(self.name(), Path::new(""))?;
-        self.apply(app, &mut loaded.config)?;
-        app.schema
-            .check(&loaded.config)
-            .with_context(|| format!("the design `{}` is impossible", self.name()))?;
-        loaded.warnings.iter().for_each(warn);
-        Ok(loaded)
+    /// The file that the config may be.
+    pub(crate) fn file(&self) -> Option<PathBuf> {
+        self.config.as_ref().map(PathBuf::from).filter(|path| path.exists())
     }
 
-    pub(crate) fn apply(&self, app: &App, config: &mut Config) -> anyhow::Result<()> {
+    pub(crate) fn resolve(&self, app: &App) -> anyhow::Result<Loaded> {
+        self.change(app, app.schema.load(self.name(), Path::new(""))?, self.name())
+    }
+
+    /// Applies the settings to a design, checks the whole and prints its warnings.
+    pub(crate) fn change(&self, app: &App, mut design: Loaded, name: &str) -> anyhow::Result<Loaded> {
+        let mut keys = Vec::new();
         for setting in &self.set {
             let (key, value) = split_assignment(setting, "--set sm.count=30")?;
-            app.schema.set(config, key, value).with_context(|| format!("--set {setting}"))?;
+            keys.push(
+                app.schema
+                    .set(&mut design.config, key, value)
+                    .with_context(|| format!("--set {setting}"))?
+                    .name,
+            );
         }
-        Ok(())
+        app.schema.check(&design.config).with_context(|| format!("the design `{name}` is impossible"))?;
+        design.warnings.iter().for_each(warn);
+        for key in keys {
+            if let Some(why) = why_idle(app, &design.config, &key) {
+                warn(format_args!("`{key}` changes nothing here: {why}"));
+            }
+        }
+        Ok(design)
     }
 }
 

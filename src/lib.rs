@@ -1,13 +1,17 @@
 //! The `warpreel` command line, as a library so that another crate can add hardware to it.
 
+mod build_id;
 mod cli;
 mod commands;
 mod demo;
 mod design;
+mod files;
 #[cfg(fuzzing)]
 pub mod fuzzing;
+mod idle_keys;
 mod inspect;
 mod interrupt;
+mod like;
 mod output;
 mod progress;
 mod record;

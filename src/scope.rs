@@ -1,18 +1,21 @@
 //! The options that choose how much of a trace is replayed, shared by `replay` and `sweep`.
 
 use serde::{Deserialize, Serialize};
+use warpreel_formats::results::RunOptions;
 use warpreel_formats::trace::{LaunchList, Trace};
 use warpreel_timing::Options;
+
+use crate::files::Extent;
 
 #[derive(Clone, Debug, Default, PartialEq, clap::Args, Serialize, Deserialize)]
 pub(crate) struct Scope {
     /// Time only these launches, as in 0,3,10-20
     #[arg(long, value_name = "LIST")]
     pub(crate) launches: Option<LaunchList>,
-    /// Warm the caches with the N launches before each chosen one, without timing them
+    /// Simulate at least the N launches before each chosen one in full, without timing them
     #[arg(long, value_name = "N")]
     pub(crate) warm_up: Option<u64>,
-    /// Start no block beyond N warp instructions; the result is valid and marked as capped
+    /// Stop when N warp instructions have issued; the result is valid and marked as capped
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
     pub(crate) max_instructions: Option<u64>,
     /// Stop at cycle N; the result is marked as partial
@@ -28,6 +31,32 @@ impl Scope {
         options.max_instructions = self.max_instructions;
         options.max_cycles = self.max_cycles;
         options
+    }
+
+    /// The launches that a trace needs for this scope. Those before the chosen ones warm the caches.
+    pub(crate) fn launches_to_record(&self) -> anyhow::Result<Option<LaunchList>> {
+        Ok(self.launches.as_ref().map(|list| format!("0-{}", list.last()).parse()).transpose()?)
+    }
+
+    /// This scope as a result states it.
+    pub(crate) fn stated(&self) -> RunOptions {
+        let mut stated = RunOptions::default();
+        stated.launches.clone_from(&self.launches);
+        stated.warm_up = self.warm_up;
+        stated.max_instructions = self.max_instructions;
+        stated.max_cycles = self.max_cycles;
+        stated
+    }
+
+    /// The most that a result of any trace can cover.
+    pub(crate) fn extent(&self) -> Extent {
+        Extent::unless_chosen(self.stated().chooses_launches())
+    }
+
+    /// The most that a result of this trace can cover.
+    pub(crate) fn extent_in(&self, trace: &Trace) -> Extent {
+        let is_cut = self.max_instructions.is_some_and(|cap| cap < Self::default().work_in(trace));
+        self.extent().min(Extent::unless_chosen(is_cut))
     }
 
     /// This scope, with what it leaves open taken from `other`.
@@ -48,5 +77,16 @@ impl Scope {
             .filter(|traced| self.launches.as_ref().is_none_or(|list| list.contains(traced.launch.index)));
         let work = chosen.fold(0, |work: u64, traced| work.saturating_add(traced.summary.warp_instructions));
         work.min(self.max_instructions.unwrap_or(u64::MAX))
+    }
+}
+
+impl From<&RunOptions> for Scope {
+    fn from(stated: &RunOptions) -> Self {
+        Self {
+            launches: stated.launches.clone(),
+            warm_up: stated.warm_up,
+            max_instructions: stated.max_instructions,
+            max_cycles: stated.max_cycles,
+        }
     }
 }

@@ -17,9 +17,9 @@ const MIN_SHARE: f64 = 0.005;
 
 pub(crate) fn write(result: &RunResult, design_name: &str, mut out: impl Write) -> io::Result<()> {
     let mark = match result.status {
-        Status::Complete => "",
-        Status::Capped => " (capped)",
-        Status::Partial => " (PARTIAL: the run did not finish)",
+        Status::Complete => String::new(),
+        Status::Partial => " (PARTIAL: the run did not finish)".into(),
+        other => format!(" ({})", other.name()),
     };
     writeln!(out, "{} on {design_name}{mark}\n", printable(&result.program))?;
     let work = if result.launches.len() <= MAX_LAUNCH_ROWS { launches(result) } else { kernels(result) }?;

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Context;
 use indicatif::ProgressBar;
-use warpreel_formats::trace::{LaunchList, Trace, TraceError, TracedLaunch};
+use warpreel_formats::trace::{LaunchList, Outcome, Trace, TraceError, TracedLaunch};
 
 use crate::progress;
 
@@ -31,6 +31,11 @@ impl TraceFile {
         }
         drop(indexes);
         Ok(file)
+    }
+
+    /// Whether only some launches were asked for.
+    pub(crate) fn is_chosen(&self) -> bool {
+        self.chosen.is_some()
     }
 
     /// The chosen launches.
@@ -65,5 +70,23 @@ impl TraceFile {
             self.path.display()
         );
         Ok(())
+    }
+
+    /// What went wrong in the recorded run, if that touches the chosen launches.
+    pub(crate) fn failure(&self) -> Option<String> {
+        let faulted = self.launches().flatten().find(|traced| traced.summary.outcome == Outcome::Faulted);
+        let stated = self.trace.failure().filter(|_| self.chosen.is_none() || faulted.is_some());
+        stated.map(|it| it.reason.clone()).or(faulted.map(|it| format!("launch {} faulted", it.launch.index)))
+    }
+
+    /// Fails unless the chosen launches are all there, and are what the program does on a GPU.
+    pub(crate) fn require_sound(&self) -> anyhow::Result<()> {
+        self.require_whole()?;
+        match self.failure() {
+            Some(reason) => {
+                anyhow::bail!("{} is the trace of a run that failed: {reason}", self.path.display())
+            }
+            None => Ok(()),
+        }
     }
 }

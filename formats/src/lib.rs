@@ -2,6 +2,8 @@
 //!
 //! The tracer and the timing model meet only here, and this crate knows neither.
 
+// The two commands that use it are the interface.
+#[doc(hidden)]
 pub mod accelsim;
 pub mod config;
 // The rule that the shim and the model share, which is no interface of its own.

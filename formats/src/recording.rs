@@ -27,6 +27,8 @@ pub struct Settings {
     pub launches: Option<Vec<RangeInclusive<u64>>>,
     /// Stop the program once this many warp instructions have been recorded.
     pub max_instructions: Option<u64>,
+    /// Whether the trace holds the program's arguments, which may be secrets.
+    pub keep_arguments: bool,
     /// The newest PTX to take from a fat binary, as in 52.
     pub max_capability: Option<u32>,
     /// A folder to write each module's PTX to.

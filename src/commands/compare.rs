@@ -5,10 +5,12 @@ use std::io::{Write, stdout};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
+use anyhow::{Context, ensure};
 use warpreel_formats::results::{RunResult, Statistic, Status};
 
 use crate::cli::App;
 use crate::output::warn;
+use crate::scope::Scope;
 use crate::summary::readable;
 use crate::table::Table;
 
@@ -40,19 +42,45 @@ impl Args {
         }
         if a.trace_hash != b.trace_hash {
             warn(format_args!("the results come from different traces, of {} and {}", a.program, b.program));
-        } else if a.total.warp_instructions != b.total.warp_instructions {
-            warn("the results cover different parts of the trace");
+        } else if a.options.as_ref().map(Scope::from) != b.options.as_ref().map(Scope::from)
+            && a.build == b.build
+        {
+            warn("the results were replayed with different options");
         }
-        if a.version != b.version {
-            warn(format_args!("the results come from warpreel {} and {}", a.version, b.version));
+        if (&a.version, &a.build) != (&b.version, &b.build) {
+            warn(
+                "the results come from different builds, so the model itself may differ; `replay --like` repeats one",
+            );
         }
         let mut out = stdout().lock();
         writeln!(out, "A is {}\nB is {}\n", self.before.display(), self.after.display())?;
         writeln!(out, "{}", config_changes(app, &a, &b))?;
         writeln!(out, "{}", statistic_changes(&a, &b, self.top))?;
-        writeln!(out, "Speed-up of B over A: {:.3}", a.total.cycles as f64 / b.total.cycles as f64)?;
+        let [before, after] = comparable_times(&a, &b).context("there is no speed-up to give")?;
+        writeln!(out, "A takes {:.3} µs, and B {:.3} µs", 1e6 * before, 1e6 * after)?;
+        writeln!(out, "Speed-up of B over A: {:.3}", before / after)?;
         Ok(ExitCode::SUCCESS)
     }
+}
+
+/// Both times, unless one run was stopped where the other went on.
+fn comparable_times(a: &RunResult, b: &RunResult) -> anyhow::Result<[f64; 2]> {
+    ensure!(![a.status, b.status].contains(&Status::Partial), "a partial run did not finish its work");
+    ensure!(a.status == b.status, "one run is {}, and the other {}", a.status.name(), b.status.name());
+    let work = |result: &RunResult| result.total.warp_instructions;
+    let cap = |result: &RunResult| {
+        result.options.as_ref().and_then(|it| it.max_instructions).unwrap_or(work(result))
+    };
+    ensure!(a.status != Status::Capped || cap(a) == cap(b), "the runs were capped at different instructions");
+    ensure!(
+        a.trace_hash != b.trace_hash || a.status == Status::Capped || a.launches.len() == b.launches.len(),
+        "the runs cover {} and {} launches of the trace",
+        a.launches.len(),
+        b.launches.len()
+    );
+    let time =
+        |result: &RunResult| result.seconds().filter(|&time| time > 0.0).context("a result has no time");
+    Ok([time(a)?, time(b)?])
 }
 
 fn config_changes(app: &App, a: &RunResult, b: &RunResult) -> String {

@@ -1,13 +1,14 @@
 //! `warpreel export`: write a trace in Accel-Sim's format.
 
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
-use std::{fs, io};
 
 use anyhow::Context;
 use warpreel_formats::accelsim::{self, COMMAND_LIST, ExportOptions};
 use warpreel_formats::trace::{LaunchList, Outcome, TracedLaunch};
 
+use crate::files::{DraftFolder, Extent, Force, Kind, Output, Outputs, replace};
 use crate::output::warn;
 use crate::trace_file::TraceFile;
 
@@ -24,24 +25,42 @@ pub(crate) struct Args {
     /// Compress each launch's file, as Accel-Sim's tracer does
     #[arg(long)]
     xz: bool,
+    #[command(flatten)]
+    force: Force,
 }
 
 impl Args {
     pub(crate) fn run(self) -> anyhow::Result<ExitCode> {
         let file = TraceFile::open(&self.trace, self.launches.as_ref())?;
-        file.require_whole()?;
+        file.require_sound()?;
         let unwritable = || format!("cannot write {}", self.output.display());
         fs::create_dir_all(&self.output).with_context(unwritable)?;
-        let staging =
-            tempfile::TempDir::with_prefix_in(".warpreel-", &self.output).with_context(unwritable)?;
+        let extent =
+            Extent::unless_chosen(file.is_chosen() || Extent::of_trace(&file.trace) != Extent::Whole);
+        let list = Outputs::new(self.force, [&self.trace]).add_file(
+            &self.output.join(COMMAND_LIST),
+            Kind::ExportedList,
+            extent,
+        )?;
+        let names = file.launches().flatten().map(|traced| accelsim::file_name(traced.launch.index, self.xz));
+        let admit = |name: String| {
+            let outputs = &mut Outputs::new(self.force, [&self.trace]);
+            anyhow::Ok((outputs.add_file(&self.output.join(&name), Kind::ExportedLaunch, extent)?, name))
+        };
+        let launches = names.map(admit).collect::<anyhow::Result<Vec<_>>>()?;
+        let staging = DraftFolder::within(&self.output)?;
         let bar = file.progress_bar("export");
         let progress = |traced: &TracedLaunch| bar.inc(traced.summary.warp_instructions);
-        let options =
-            ExportOptions { launches: self.launches.as_ref(), xz: self.xz, progress: Some(&progress) };
+        let options = ExportOptions {
+            launches: self.launches.as_ref(),
+            is_part: extent != Extent::Whole,
+            xz: self.xz,
+            progress: Some(&progress),
+        };
         accelsim::export(&file.trace, staging.path(), &options)
             .with_context(|| format!("cannot export {}", self.trace.display()))?;
         drop(bar);
-        publish(staging.path(), &self.output).with_context(unwritable)?;
+        publish(staging.path(), &list, &launches).with_context(unwritable)?;
 
         if let Some(cut) =
             file.launches().flatten().find(|traced| traced.summary.outcome != Outcome::Finished)
@@ -58,14 +77,15 @@ impl Args {
     }
 }
 
-/// The list goes last, and an old one first, so that a list never names a mix of two traces.
-fn publish(staging: &Path, folder: &Path) -> io::Result<()> {
-    if folder.join(COMMAND_LIST).exists() {
-        fs::remove_file(folder.join(COMMAND_LIST))?;
+/// The old list goes first, with the launches that we exported for it, and the new one comes last.
+/// So a list never names a mix of two traces.
+fn publish(staging: &Path, list: &Output, launches: &[(Output, String)]) -> std::io::Result<()> {
+    if list.path().exists() {
+        let earlier = accelsim::listed_files(list.path()).unwrap_or_default();
+        fs::remove_file(list.path())?;
+        let is_ours = |path: &&PathBuf| !path.is_symlink() && Kind::ExportedLaunch.examine(path).is_some();
+        earlier.iter().filter(is_ours).try_for_each(fs::remove_file)?;
     }
-    let names = fs::read_dir(staging)?.map(|entry| Ok(entry?.file_name())).collect::<io::Result<Vec<_>>>()?;
-    let launches = names.into_iter().filter(|name| name != COMMAND_LIST);
-    launches
-        .chain([COMMAND_LIST.into()])
-        .try_for_each(|name| fs::rename(staging.join(&name), folder.join(&name)))
+    launches.iter().try_for_each(|(output, name)| replace(&staging.join(name), output.path()))?;
+    replace(&staging.join(COMMAND_LIST), list.path())
 }

@@ -8,9 +8,9 @@ use indicatif::HumanBytes;
 use warpreel_formats::accelsim::{self, ImportOptions};
 use warpreel_formats::trace::Outcome;
 
-use crate::output::{temporary_beside, warn};
+use crate::files::{Extent, Force, Kind, Outputs, shown};
+use crate::output::warn;
 use crate::progress;
-use crate::record::destination;
 use crate::table::grouped;
 use crate::trace_file::TraceFile;
 
@@ -24,24 +24,27 @@ pub(crate) struct Args {
     /// Accept launches that lack blocks or have empty warps, and mark them as capped
     #[arg(long)]
     allow_incomplete: bool,
+    #[command(flatten)]
+    force: Force,
 }
 
 impl Args {
     pub(crate) fn run(self) -> anyhow::Result<ExitCode> {
         let list = if self.list.is_dir() { self.list.join(accelsim::COMMAND_LIST) } else { self.list };
-        let output = destination(&self.output, &[&list])?;
-        let temporary = temporary_beside(&output)?;
+        let output = Outputs::new(self.force, [&list]).add_file(&self.output, Kind::Trace, Extent::Whole)?;
+        let draft = output.draft()?;
         let bar = progress::bar("import", 1);
         let progress = |done, total| {
             bar.set_length(total);
             bar.set_position(done);
         };
         let options = ImportOptions { allow_incomplete: self.allow_incomplete, progress: Some(&progress) };
-        accelsim::import(&list, temporary.path(), &options).context("cannot import")?;
+        accelsim::import(&list, draft.path(), &options).context("cannot import")?;
         drop(bar);
-        temporary.persist(&output).with_context(|| format!("cannot write {}", self.output.display()))?;
+        let extent = Kind::Trace.examine(draft.path()).unwrap_or(Extent::Empty);
+        let placed = output.publish(draft, extent)?;
 
-        let file = TraceFile::open(&self.output, None)?;
+        let file = TraceFile::open(&placed.path, None)?;
         let (mut launches, mut instructions) = (0, 0);
         for traced in file.launches().flatten() {
             (launches, instructions) = (launches + 1, instructions + traced.summary.warp_instructions);
@@ -49,11 +52,11 @@ impl Args {
                 warn(format_args!("launch {} is incomplete, and is marked as capped", traced.launch.index));
             }
         }
-        let (path, size) = (self.output.display(), HumanBytes(file.trace.file_bytes()));
+        let (path, size) = (shown(&placed.path), HumanBytes(file.trace.file_bytes()));
         eprintln!(
             "warpreel: wrote {path} ({size}); launches: {launches}, warp instructions: {}",
             grouped(instructions)
         );
-        Ok(ExitCode::SUCCESS)
+        Ok(placed.exit_code())
     }
 }

@@ -7,8 +7,9 @@ use std::process::ExitCode;
 use anyhow::Context;
 use warpreel_formats::trace::LaunchList;
 
+use crate::files::{Extent, Force, Kind, Outputs, is_stdout};
 use crate::inspect::{Report, WarpName, list_events, list_warp};
-use crate::output::{check_output, is_stdout, warn, write_file};
+use crate::output::warn;
 use crate::trace_file::TraceFile;
 
 #[derive(clap::Args)]
@@ -27,11 +28,12 @@ pub(crate) struct Args {
     /// List the allocations, copies, launches and waits
     #[arg(long, conflicts_with_all = ["json", "launches"])]
     events: bool,
+    #[command(flatten)]
+    force: Force,
 }
 
 impl Args {
     pub(crate) fn run(self) -> anyhow::Result<ExitCode> {
-        self.json.iter().try_for_each(|path| check_output(path, &[&self.trace]))?;
         let chosen = self.warp.map(|warp| LaunchList::from(warp.launch)).or(self.launches.clone());
         let file = TraceFile::open(&self.trace, chosen.as_ref())?;
         let mut out = BufWriter::new(stdout());
@@ -41,19 +43,25 @@ impl Args {
             None => self.summarise(&file, &mut out)?,
         }
         out.flush()?;
-        file.require_whole()?;
+        file.require_sound()?;
         Ok(ExitCode::SUCCESS)
     }
 
     fn summarise(&self, file: &TraceFile, out: &mut dyn Write) -> anyhow::Result<()> {
+        let extent =
+            Extent::of_inspection(file.trace.is_complete() && file.failure().is_none(), file.is_chosen());
+        let mut outputs = Outputs::new(self.force, [&self.trace]);
+        let json = self.json.as_ref().map(|path| outputs.add(path, Kind::Inspection, extent)).transpose()?;
         let report = Report::of(file).with_context(|| file.unreadable())?;
         report.warnings.iter().for_each(warn);
-        if let Some(path) = &self.json {
-            write_file(path, |json| Ok(report.write_json(json)?))?;
-        }
+        let placed = json.map(|json| json.write(extent, |out| Ok(report.write_json(out)?))).transpose()?;
         if !self.json.as_deref().is_some_and(is_stdout) {
             write!(out, "{report}")?;
         }
+        anyhow::ensure!(
+            placed.is_none_or(|it| !it.is_diverted),
+            "the summary did not get the name that was asked for"
+        );
         Ok(())
     }
 }

@@ -8,6 +8,7 @@ use warpreel_formats::trace::LaunchList;
 
 use crate::cli::App;
 use crate::design::DesignArgs;
+use crate::files::{Force, Outputs};
 use crate::record::{ProgramArgs, Recording};
 
 #[derive(clap::Args)]
@@ -30,6 +31,8 @@ pub(crate) struct Args {
     #[arg(long, value_name = "N")]
     max_instructions: Option<NonZero<u64>>,
     #[command(flatten)]
+    force: Force,
+    #[command(flatten)]
     program: ProgramArgs,
 }
 
@@ -46,6 +49,7 @@ impl Args {
             max_instructions: self.max_instructions.map(NonZero::get),
             divert_output: false,
         };
-        Ok(recording.run()?.exit_code())
+        let inputs = self.program.inputs().into_iter().chain(self.design.file());
+        Ok(recording.run(&mut Outputs::new(self.force, inputs))?.exit_code())
     }
 }

@@ -6,11 +6,14 @@ use std::process::ExitCode;
 
 use anyhow::Context;
 use warpreel_formats::config::Loaded;
-use warpreel_formats::results::{RunResult, Status};
+use warpreel_formats::results::Status;
+use warpreel_formats::trace::Trace;
 
 use crate::cli::App;
 use crate::design::DesignArgs;
-use crate::output::{check_output, is_stdout, warn, write_file};
+use crate::files::{Extent, Force, Kind, Output, Outputs, is_stdout};
+use crate::like::Like;
+use crate::output::warn;
 use crate::scope::Scope;
 use crate::trace_file::TraceFile;
 use crate::{interrupt, progress, summary, timeline};
@@ -23,22 +26,25 @@ pub(crate) struct Args {
     /// A .reel file
     trace: PathBuf,
     #[command(flatten)]
-    replay: Replay,
+    replay: ReplayArgs,
 }
 
 /// The options of a replay, which `run` and `demo` have too.
 #[derive(clap::Args)]
-pub(super) struct Replay {
+pub(super) struct ReplayArgs {
     #[command(flatten)]
-    pub(super) design: DesignArgs,
+    design: DesignArgs,
+    /// Take the design and the options of this result; those given here win
+    #[arg(long, value_name = "RESULT.json", conflicts_with = "config")]
+    like: Option<PathBuf>,
     /// Worker threads; the result is the same for any number [default: one for each core]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
     threads: Option<u16>,
     #[command(flatten)]
-    pub(super) scope: Scope,
+    scope: Scope,
     /// Write the whole result here; with `-`, only the JSON goes to standard output
     #[arg(long, value_name = "FILE")]
-    pub(super) json: Option<PathBuf>,
+    json: Option<PathBuf>,
     /// Charge issue slots, stalls, transactions and misses to PTX and source lines
     #[arg(long)]
     profile: bool,
@@ -48,82 +54,116 @@ pub(super) struct Replay {
     /// Write streams, launches, blocks and counters over time, for Perfetto
     #[arg(long, value_name = "FILE")]
     timeline: Option<PathBuf>,
+    #[command(flatten)]
+    force: Force,
+}
+
+/// A replay whose design and options are settled.
+pub(super) struct Replay {
+    args: ReplayArgs,
+    like: Option<Like>,
+    design_name: String,
+    pub(super) design: Loaded,
+}
+
+/// Where a replay's findings go.
+pub(super) struct ReplayOutputs {
+    json: Option<Output>,
+    timeline: Option<Output>,
 }
 
 impl Args {
     pub(crate) fn run(self, app: &App) -> anyhow::Result<ExitCode> {
-        let design = self.replay.prepare(app, &self.trace)?;
-        self.replay.run(app, &self.trace, &design)
+        let replay = self.replay.resolve(app)?;
+        let trace = TraceFile::open(&self.trace, None)?.trace;
+        let (_, outputs) = replay.admit_outputs([self.trace.clone()], replay.scope().extent_in(&trace))?;
+        replay.run(app, &self.trace, &trace, &outputs)
+    }
+}
+
+impl ReplayArgs {
+    pub(super) fn resolve(mut self, app: &App) -> anyhow::Result<Replay> {
+        let Some(like) = self.like.as_deref().map(Like::read).transpose()? else {
+            let (design_name, design) = (self.design.name().to_owned(), self.design.resolve(app)?);
+            return Ok(Replay { args: self, like: None, design_name, design });
+        };
+        let options = like.options();
+        self.scope = self.scope.or(Scope::from(&options));
+        self.profile |= options.profile;
+        self.per_unit |= options.per_unit;
+        let design_name = like.design_name();
+        let design = self.design.change(app, like.design(app)?, &design_name)?;
+        Ok(Replay { args: self, like: Some(like), design_name, design })
     }
 }
 
 impl Replay {
-    /// Resolves the design and tries the outputs, so that a long run does not end in such an error.
-    pub(super) fn prepare(&self, app: &App, input: &Path) -> anyhow::Result<Loaded> {
-        anyhow::ensure!(
-            self.timeline.as_ref().is_none_or(|path| !is_stdout(path) && Some(path) != self.json.as_ref()),
-            "--timeline needs a file of its own"
-        );
-        for path in self.json.iter().chain(&self.timeline) {
-            check_output(path, &[input, self.design.name().as_ref()])?;
-        }
-        self.design.resolve(app)
+    pub(super) fn scope(&self) -> &Scope {
+        &self.args.scope
     }
 
     /// 0 is one for each core.
     pub(super) fn threads(&self) -> usize {
-        self.threads.unwrap_or(0).into()
+        self.args.threads.unwrap_or(0).into()
     }
 
     /// Whether the JSON must be alone on standard output.
     pub(super) fn prints_json(&self) -> bool {
-        self.json.as_deref().is_some_and(is_stdout)
+        self.args.json.as_deref().is_some_and(is_stdout)
     }
 
-    pub(super) fn run(&self, app: &App, path: &Path, design: &Loaded) -> anyhow::Result<ExitCode> {
-        let trace = TraceFile::open(path, None)?.trace;
-        let mut options = self.scope.options();
+    /// Tries the outputs, so that a long run does not end in such an error.
+    pub(super) fn admit_outputs(
+        &self,
+        inputs: impl IntoIterator<Item = PathBuf>,
+        at_best: Extent,
+    ) -> anyhow::Result<(Outputs, ReplayOutputs)> {
+        let ReplayArgs { json, timeline, design, like, force, .. } = &self.args;
+        anyhow::ensure!(!timeline.as_deref().is_some_and(is_stdout), "--timeline needs a file of its own");
+        let mut all = Outputs::new(*force, inputs.into_iter().chain(design.file()).chain(like.clone()));
+        let json = json.as_ref().map(|path| all.add(path, Kind::Result, at_best)).transpose()?;
+        let timeline = timeline.as_ref().map(|path| all.add(path, Kind::Timeline, at_best)).transpose()?;
+        Ok((all, ReplayOutputs { json, timeline }))
+    }
+
+    pub(super) fn run(
+        &self,
+        app: &App,
+        path: &Path,
+        trace: &Trace,
+        outputs: &ReplayOutputs,
+    ) -> anyhow::Result<ExitCode> {
+        let (scope, design) = (self.scope(), &self.design);
+        self.like.iter().try_for_each(|like| like.check_repeats(trace, scope))?;
+        let mut options = scope.options();
         options.threads = self.threads();
-        options.profile = self.profile;
-        options.per_unit = self.per_unit;
-        options.timeline = self.timeline.is_some();
-        options.interrupt = interrupt::catch()?;
-        let result = progress::with_bar("replay", self.scope.work_in(&trace), &options.progress, |_| {
-            app.replay(&trace, design, &options)
+        options.profile = self.args.profile;
+        options.per_unit = self.args.per_unit;
+        options.timeline = outputs.timeline.is_some();
+        options.interrupt = interrupt::catch();
+        let result = progress::with_bar("replay", scope.work_in(trace), &options.progress, |_| {
+            app.replay(trace, design, scope, &options)
         })
-        .with_context(|| format!("cannot replay {} on {}", path.display(), self.design.name()))?;
+        .with_context(|| format!("cannot replay {} on {}", path.display(), self.design_name))?;
         // The design's own were printed when it was loaded.
         result.warnings[design.warnings.len()..].iter().for_each(warn);
 
-        if let Some(path) = &self.json {
-            write_file(&spare_good_file(path, &result), |out| Ok(result.write(out)?))?;
-        }
-        if let Some(path) = &self.timeline {
-            write_file(path, |out| Ok(timeline::write(&result, out)?))?;
-        }
+        // A full disk under one of them must not cost the others.
+        let extent = Extent::of_result(result.status, result.options.as_ref());
+        let json = outputs.json.as_ref().map(|file| file.write(extent, |out| Ok(result.write(out)?)));
+        let timeline = outputs
+            .timeline
+            .as_ref()
+            .map(|file| file.write(extent, |out| Ok(timeline::write(&result, out)?)));
         if !self.prints_json() {
-            summary::write(&result, self.design.name(), stdout().lock())?;
+            summary::write(&result, &self.design_name, stdout().lock())?;
         }
+        let placed = json.into_iter().chain(timeline).collect::<anyhow::Result<Vec<_>>>()?;
         Ok(match result.status {
             Status::Partial if interrupt::requested() => interrupt::EXIT_STATUS.into(),
             Status::Partial => PARTIAL.into(),
-            Status::Complete | Status::Capped => ExitCode::SUCCESS,
+            _ if placed.iter().any(|placed| placed.is_diverted) => ExitCode::FAILURE,
+            _ => ExitCode::SUCCESS,
         })
     }
-}
-
-/// Where a result goes: a partial one never takes the place of a whole one.
-fn spare_good_file(path: &Path, result: &RunResult) -> PathBuf {
-    let holds_whole =
-        || path.is_file() && RunResult::read(path).is_ok_and(|old| old.status != Status::Partial);
-    if result.status != Status::Partial || !holds_whole() {
-        return path.to_owned();
-    }
-    let beside = path.with_extension("partial.json");
-    warn(format_args!(
-        "{} holds a whole result, so this partial one is in {}",
-        path.display(),
-        beside.display()
-    ));
-    beside
 }

@@ -6,9 +6,9 @@ use std::process::ExitCode;
 use warpreel_formats::results::RunResult;
 
 use crate::cli::App;
-use crate::output::{check_output, write_file};
+use crate::files::{Force, Kind, Outputs};
 use crate::report;
-use crate::sweep::table::FILE_NAME;
+use crate::sweep::folder::table_to_report;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -17,18 +17,19 @@ pub(crate) struct Args {
     /// The page to write. It works offline
     #[arg(short, long, value_name = "FILE.html")]
     output: PathBuf,
+    #[command(flatten)]
+    force: Force,
 }
 
 impl Args {
     pub(crate) fn run(self, app: &App) -> anyhow::Result<ExitCode> {
-        let input = if self.results.is_dir() { self.results.join(FILE_NAME) } else { self.results };
-        check_output(&self.output, &[&input])?;
+        let input = table_to_report(&self.results)?;
         let page = if input.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("csv")) {
             report::sweep::page(app, &input)?
         } else {
             report::run::page(app, &RunResult::read(&input)?)?
         };
-        write_file(&self.output, |out| page.write(out))?;
-        Ok(ExitCode::SUCCESS)
+        let output = Outputs::new(self.force, [&input]).add(&self.output, Kind::Page, page.extent)?;
+        Ok(output.write(page.extent, |out| page.write(out))?.exit_code())
     }
 }

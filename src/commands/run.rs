@@ -3,11 +3,13 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Context, ensure};
+use anyhow::ensure;
 
-use super::replay::Replay;
+use super::replay::ReplayArgs;
 use crate::cli::App;
+use crate::files::DraftFolder;
 use crate::record::{ProgramArgs, Recording};
+use crate::trace_file::TraceFile;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -30,41 +32,44 @@ pub(super) struct Phases {
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
     #[command(flatten)]
-    replay: Replay,
+    replay: ReplayArgs,
 }
 
 impl Phases {
-    pub(super) fn run(&self, app: &App, program: &ProgramArgs) -> anyhow::Result<ExitCode> {
-        let Self { output, replay } = self;
-        let (design, scope) = (replay.prepare(app, program.path())?, &replay.scope);
-        ensure!(output.is_none() || *output != replay.json, "the trace and the result need different names");
+    pub(super) fn run(self, app: &App, program: &ProgramArgs) -> anyhow::Result<ExitCode> {
+        let (output, replay) = (self.output, self.replay.resolve(app)?);
+        let scope = replay.scope();
+        let (mut all_outputs, outputs) = replay.admit_outputs(program.inputs(), scope.extent())?;
 
-        let folder = tempfile::tempdir().context("cannot make a temporary folder; set TMPDIR")?;
+        let folder = DraftFolder::temporary()?;
         let temporary = folder.path().join(program.default_trace());
-        // Warming the caches takes the launches before the chosen ones as well.
-        let records_only_scope = scope.warm_up.is_none();
         let recording = Recording {
             program,
-            config: &design.config,
+            config: &replay.design.config,
             output: Some(output.as_ref().unwrap_or(&temporary)),
             announce: output.is_some(),
             threads: replay.threads(),
-            launches: scope.launches.clone().filter(|_| records_only_scope),
-            max_instructions: scope.max_instructions.filter(|_| records_only_scope),
+            launches: scope.launches_to_record()?,
+            // A launch that lacked blocks would leave the machine half empty when the cap is reached.
+            max_instructions: None,
             divert_output: replay.prints_json(),
         };
-        let recorded = recording.run()?;
+        let recorded = recording.run(&mut all_outputs)?;
         let name = program.path().display();
         if recorded.status != 0 {
             eprintln!("warpreel: error: {name} did not end well, so it is not replayed");
             return Ok(recorded.exit_code());
         }
-        ensure!(!recorded.traces.is_empty(), "{name} left no trace to replay");
+        ensure!(
+            recorded.traces.iter().any(|it| !it.is_empty()),
+            "{name} launched no kernel, so there is no trace to replay"
+        );
         ensure!(
             recorded.traces.len() == 1,
             "{name} ran kernels in {} processes; use `warpreel record`, and replay each trace",
             recorded.traces.len()
         );
-        replay.run(app, &recorded.traces[0].path, &design)
+        let path = &recorded.traces[0].path;
+        replay.run(app, path, &TraceFile::open(path, None)?.trace, &outputs)
     }
 }

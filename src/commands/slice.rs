@@ -6,11 +6,10 @@ use std::process::ExitCode;
 
 use anyhow::Context;
 use warpreel_formats::trace::{
-    Detail, Event, Launch, LaunchList, LaunchWriter, Trace, TraceError, TraceWriter, TracedLaunch,
+    Detail, Event, Launch, LaunchList, LaunchWriter, Origin, Trace, TraceError, TraceWriter, TracedLaunch,
 };
 
-use crate::output::temporary_beside;
-use crate::record::destination;
+use crate::files::{Extent, Force, Kind, Outputs};
 use crate::trace_file::TraceFile;
 
 #[derive(clap::Args)]
@@ -23,25 +22,29 @@ pub(crate) struct Args {
     /// The new trace
     #[arg(short, long, value_name = "FILE")]
     output: PathBuf,
+    #[command(flatten)]
+    force: Force,
 }
 
 impl Args {
     pub(crate) fn run(self) -> anyhow::Result<ExitCode> {
-        let output = destination(&self.output, &[&self.trace])?;
         let file = TraceFile::open(&self.trace, Some(&self.launches))?;
         file.require_whole()?;
-        let temporary = temporary_beside(&output)?;
-        let failed = || format!("cannot slice {} into {}", self.trace.display(), self.output.display());
-        write_slice(&file, &self.launches, temporary.path()).with_context(failed)?;
-        temporary.persist(&output).with_context(failed)?;
-        Ok(ExitCode::SUCCESS)
+        let output =
+            Outputs::new(self.force, [&self.trace]).add_file(&self.output, Kind::Trace, Extent::Chosen)?;
+        let draft = output.draft()?;
+        write_slice(&file, &self.launches, draft.path()).with_context(|| {
+            format!("cannot slice {} into {}", self.trace.display(), self.output.display())
+        })?;
+        let extent = Kind::Trace.examine(draft.path()).unwrap_or(Extent::Empty).min(Extent::Chosen);
+        Ok(output.publish(draft, extent)?.exit_code())
     }
 }
 
 /// Keeps every allocation, copy and wait before the last launch that it keeps, so the order holds.
 fn write_slice(file: &TraceFile, chosen: &LaunchList, path: &Path) -> anyhow::Result<()> {
     let (trace, bar) = (&file.trace, file.progress_bar("slice"));
-    let mut writer = TraceWriter::create(path, trace.origin())?;
+    let mut writer = TraceWriter::create(path, &Origin { is_part: true, ..trace.origin().clone() })?;
     let (mut events, mut kernels) = (trace.events(), HashMap::new());
     let (mut parents, mut missing_children) = (HashSet::new(), 0u64);
     for traced in trace.launches() {

@@ -9,15 +9,17 @@ use anyhow::{Context, ensure};
 
 use crate::cli::App;
 use crate::design::{DesignArgs, split_assignment};
+use crate::files::{Force, shown};
 use crate::interrupt;
-use crate::output::{warn, write_file};
+use crate::output::warn;
 use crate::scope::Scope;
 use crate::sweep::axis::{Axis, setting};
+use crate::sweep::folder::Tables;
 use crate::sweep::slurm::plan::Plan;
 use crate::sweep::slurm::{self, Patience, Resources};
 use crate::sweep::store::Outcome;
 use crate::sweep::study::{Baseline, Study};
-use crate::sweep::table::{self, State, Table, means};
+use crate::sweep::table::{State, Table, means};
 use crate::sweep::{Sweep, local};
 
 const SHOWN_DESIGNS: usize = 24;
@@ -49,6 +51,8 @@ pub(crate) struct Args {
     /// Run nothing: say how far the sweep is, and gather what there is
     #[arg(long)]
     status: bool,
+    #[command(flatten)]
+    force: Force,
     /// Run the missing points as job arrays, wait for them, and resubmit those that are lost
     #[arg(long, help_heading = "Slurm")]
     slurm: bool,
@@ -81,6 +85,10 @@ impl Args {
             (_, true) => Patience::Submit,
             _ => Patience::Wait,
         };
+        let tables = Tables::open(&self.output, self.force, &self.inputs)?;
+        if patience != Patience::Look {
+            tables.admit(&sweep)?;
+        }
         let mut missing = sweep.points();
         let all = missing.len();
         // A command that sees the sweep through gives failed points another try.
@@ -95,8 +103,10 @@ impl Args {
             all - missing.len(),
             missing.len()
         );
-        if patience != Patience::Look {
+        if patience != Patience::Look && !missing.is_empty() {
             missing.iter().try_for_each(|point| sweep.store.forget(&point.id))?;
+            // From here on the folder shows that its table is stale, however this command ends.
+            tables.write(app, &sweep, &Table::gather(&sweep), false)?;
         }
         if self.slurm {
             slurm::run(app, &sweep, missing, &study.slurm, patience)?;
@@ -104,7 +114,7 @@ impl Args {
             let cores = || std::thread::available_parallelism().map_or(1, usize::from);
             local::run(app, &sweep, &missing, self.threads.map_or_else(cores, usize::from))?;
         }
-        self.gather(app, &sweep, patience)
+        gather(app, &sweep, &tables, patience)
     }
 
     fn study(&self, app: &App) -> anyhow::Result<Study> {
@@ -138,34 +148,33 @@ impl Args {
         study.slurm = self.resources.clone().or(study.slurm);
         Ok(study)
     }
+}
 
-    /// Writes the table. An unfinished one goes beside `results.csv`, never over it.
-    fn gather(&self, app: &App, sweep: &Sweep, patience: Patience) -> anyhow::Result<ExitCode> {
-        let table = Table::gather(sweep);
-        let mut states = BTreeMap::<&str, usize>::new();
-        table.rows.iter().for_each(|row| *states.entry(row.state.name()).or_default() += 1);
-        let whole = self.output.join(table::FILE_NAME);
-        let unfinished = whole.with_extension("partial.csv");
-        let finished = !states.contains_key("pending");
-        let path = if finished { &whole } else { &unfinished };
-        write_file(path, |out| table.write(app, sweep, out))?;
-        if finished && unfinished.exists() {
-            std::fs::remove_file(&unfinished)?;
+/// Writes the table, and tells how the sweep stands.
+fn gather(app: &App, sweep: &Sweep, tables: &Tables, patience: Patience) -> anyhow::Result<ExitCode> {
+    let table = Table::gather(sweep);
+    let written = tables.write(app, sweep, &table, patience == Patience::Look)?;
+    print_messages(sweep, &table);
+    if table.is_finished() {
+        for key in table.keys_without_effect(app, sweep) {
+            warn(format_args!("`{key}` changed no time: these traces may never reach the part that it sets"));
         }
-        print_messages(sweep, &table);
-        if finished {
-            write!(stdout(), "{}", ranking(sweep, &table))?;
-        }
-        let tally: Vec<_> = states.iter().map(|(state, count)| format!("{count} {state}")).collect();
-        eprintln!("warpreel: wrote {}: {}", path.display(), tally.join(", "));
-        let unsound = states.contains_key("failed") || states.contains_key("partial");
-        Ok(match (finished, patience) {
-            (false, Patience::Wait) if interrupt::requested() => interrupt::EXIT_STATUS.into(),
-            (false, Patience::Wait) => ExitCode::FAILURE,
-            _ if unsound => ExitCode::FAILURE,
-            _ => ExitCode::SUCCESS,
-        })
+        write!(stdout(), "{}", ranking(sweep, &table))?;
     }
+    let mut states = BTreeMap::<&str, usize>::new();
+    table.rows.iter().for_each(|row| *states.entry(row.state.name()).or_default() += 1);
+    let tally: Vec<_> = states.iter().map(|(state, count)| format!("{count} {state}")).collect();
+    let deed = written
+        .path
+        .map_or("left the folder's table as it was".into(), |path| format!("wrote {}", shown(&path)));
+    eprintln!("warpreel: {deed}: {}", tally.join(", "));
+    let unsound = written.is_diverted || states.contains_key("failed") || states.contains_key("partial");
+    Ok(match (table.is_finished(), patience) {
+        (false, Patience::Wait) if interrupt::requested() => interrupt::EXIT_STATUS.into(),
+        (false, Patience::Wait) => ExitCode::FAILURE,
+        _ if unsound => ExitCode::FAILURE,
+        _ => ExitCode::SUCCESS,
+    })
 }
 
 /// Prints the first few distinct failures and warnings; the table has them all.

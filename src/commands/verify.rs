@@ -26,7 +26,7 @@ impl Args {
         let instructions = grouped(bar.position());
         drop(bar);
         verified.with_context(|| file.unreadable())?;
-        file.require_whole()?;
+        file.require_sound()?;
         let (path, hash) = (self.trace.display(), file.trace.hash());
         writeln!(
             stdout(),

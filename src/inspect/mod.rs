@@ -28,6 +28,8 @@ pub(crate) struct Report {
     trace_hash: String,
     file_bytes: u64,
     complete: bool,
+    /// Whether only some launches were asked for.
+    chosen: bool,
     origin: Origin,
     /// The device properties that the program read, by config key.
     properties: BTreeMap<String, u64>,
@@ -173,7 +175,8 @@ impl Report {
             format_version: trace.format_version(),
             trace_hash: trace.hash(),
             file_bytes: trace.file_bytes(),
-            complete: trace.is_complete(),
+            complete: trace.is_complete() && file.failure().is_none(),
+            chosen: file.is_chosen(),
             origin: trace.origin().clone(),
             properties,
             warnings,

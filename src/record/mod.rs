@@ -25,8 +25,8 @@ use warpreel_timing::design::{ClockConfig, DramConfig, L2Config, SharedConfig, S
 pub(crate) use self::library::Library;
 pub(crate) use self::options::ProgramArgs;
 use self::toolkit::Toolkit;
-use self::traces::shown;
-pub(crate) use self::traces::{RecordedTrace, destination};
+use self::traces::{PutAway, RecordedTrace};
+use crate::files::{DraftFolder, Extent, Kind, Output, Outputs, shown};
 use crate::output::{printable, warn};
 use crate::table::grouped;
 
@@ -64,12 +64,12 @@ impl Outcome {
 }
 
 impl Recording<'_> {
-    /// Runs the program to its end, and tells on standard error what was recorded.
-    pub(crate) fn run(&self) -> Result<Outcome> {
-        let mut settings = self.settings()?;
-        let folder = tempfile::Builder::new().prefix("warpreel-").tempdir();
-        let folder =
-            folder.context("cannot make a temporary folder; set TMPDIR to one that you can write")?;
+    /// Runs the program to its end, and tells on standard error what was recorded. Its files join `outputs`.
+    pub(crate) fn run(&self, outputs: &mut Outputs) -> Result<Outcome> {
+        let output =
+            self.output.map(|path| outputs.add_file(path, Kind::Trace, self.at_best())).transpose()?;
+        let mut settings = self.settings(output.as_ref(), outputs)?;
+        let folder = DraftFolder::temporary()?;
         let library = Library::install(folder.path())?;
         let mut command = Command::new(self.executable(folder.path(), &library, &mut settings)?);
         command.args(self.program.arguments()).env(SESSION_VARIABLE, folder.path());
@@ -91,20 +91,23 @@ impl Recording<'_> {
         let status = child::run(&mut command).map_err(|error| self.program.cannot_start(error))?;
 
         let reports = session.reports().context("cannot read what the program reported")?;
-        self.conclude(&settings, status, &reports)
+        self.conclude(&settings, output.as_ref(), status, &reports)
     }
 
-    fn settings(&self) -> Result<Settings> {
-        let inputs = self.program.inputs();
+    fn at_best(&self) -> Extent {
+        Extent::unless_chosen(self.launches.is_some() || self.program.resumes())
+    }
+
+    fn settings(&self, trace: Option<&Output>, outputs: &mut Outputs) -> Result<Settings> {
         Ok(Settings {
-            trace: self.output.map(|path| traces::destination(path, &inputs)).transpose()?,
+            trace: trace.map(|trace| trace.path().to_owned()),
             device: device(self.config),
             threads: self.threads,
             launches: self.launches.as_ref().map(|list| list.ranges().to_vec()),
             max_instructions: self.max_instructions,
             ptxas: toolkit::find_ptxas(),
             progress: io::stderr().is_terminal(),
-            ..self.program.settings(self.output)?
+            ..self.program.settings(outputs)?
         })
     }
 
@@ -128,42 +131,43 @@ impl Recording<'_> {
         Ok(executable.into())
     }
 
-    fn conclude(&self, settings: &Settings, status: ExitStatus, reports: &[Report]) -> Result<Outcome> {
+    fn conclude(
+        &self,
+        settings: &Settings,
+        output: Option<&Output>,
+        status: ExitStatus,
+        reports: &[Report],
+    ) -> Result<Outcome> {
         let name = self.program.path().display();
-        let mut problem = reports
-            .iter()
-            .find_map(|report| report.failures.first())
-            .map(|_| format!("the recording of {name} failed, for the reason above"));
         if status.signal().is_some() {
             warn(format_args!("{name} was stopped by {status}"));
         } else if reports.is_empty() {
-            warn(format_args!(
-                "{name} made no CUDA call, so nothing was recorded; see `warpreel doctor {name}`"
-            ));
+            warn(format_args!("{name} made no CUDA call; see `warpreel doctor {name}`"));
         }
-
-        let succeeded = status.success() && problem.is_none();
-        let traces = match &settings.trace {
-            Some(output) => traces::put_away(output, reports, succeeded)?,
-            None => Vec::new(),
-        };
+        let failure = reports.iter().any(|report| !report.failures.is_empty());
+        let failure = failure.then(|| format!("the recording of {name} failed, for the reason above"));
+        let is_open =
+            reports.iter().any(|report| report.trace.is_some() && !report.finished && report.launches > 0);
+        let at_best =
+            if status.success() && failure.is_none() && !is_open { self.at_best() } else { Extent::Failed };
+        let PutAway { traces, is_diverted } =
+            output.map(|output| traces::put_away(output, reports, at_best)).transpose()?.unwrap_or_default();
         if self.announce {
             traces.iter().for_each(|trace| announce(&trace.report, Some(&trace.path)));
             let untraced = reports.iter().filter(|report| report.trace.is_none() && report.launches > 0);
             untraced.for_each(|report| announce(report, None));
         }
-        if traces.iter().any(|trace| !trace.report.finished) {
-            problem.get_or_insert(format!("{name} ended without closing its trace"));
-        }
-        if let Some(checkpoint) = &settings.checkpoint
-            && !reports.iter().any(|report| report.checkpoint_saved)
-        {
-            let launch = checkpoint.launch;
-            problem.get_or_insert(format!(
-                "no checkpoint was saved: {name} did not get that far in launch {launch}"
-            ));
-        }
 
+        let is_open = is_open || traces.iter().any(|trace| !trace.report.finished);
+        let unsaved = settings.checkpoint.as_ref().filter(|_| !reports.iter().any(|it| it.checkpoint_saved));
+        let problem = failure
+            .or_else(|| is_open.then(|| format!("{name} ended without closing its trace")))
+            .or_else(|| {
+                let launch = unsaved?.launch;
+                Some(format!("no checkpoint was saved: {name} did not get that far in launch {launch}"))
+            })
+            .or_else(|| self.why_nothing_was_recorded(reports, &traces))
+            .or_else(|| is_diverted.then(|| "the trace did not get the name that was asked for".to_owned()));
         let status = match (child::exit_code(status), problem) {
             (0, Some(problem)) => {
                 eprintln!("warpreel: error: {problem}");
@@ -172,6 +176,23 @@ impl Recording<'_> {
             (status, _) => status,
         };
         Ok(Outcome { status, traces })
+    }
+
+    /// `None` if something was, or if there was nothing to record.
+    fn why_nothing_was_recorded(&self, reports: &[Report], traces: &[RecordedTrace]) -> Option<String> {
+        let name = self.program.path().display();
+        if self.output.is_none()
+            || traces.iter().any(|trace| !trace.is_empty() || trace.holds_only_questions())
+        {
+            return None;
+        }
+        Some(match reports.iter().map(|report| report.launches).max() {
+            Some(count @ 1..) => format!(
+                "nothing was recorded: {name} ran {} kernels, which count from 0, and the options choose none of them",
+                grouped(count)
+            ),
+            _ => format!("{name} launched no kernel, so nothing was recorded"),
+        })
     }
 }
 

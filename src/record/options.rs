@@ -1,13 +1,14 @@
 //! The options that say which program to run and how, shared by `record` and `run`.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use warpreel_formats::recording::{CheckpointRequest, Settings};
 
-use super::traces::destination;
+use crate::files::{Extent, Kind, Outputs};
 
 #[derive(Default, clap::Args)]
 #[command(next_help_heading = "Program options")]
@@ -30,9 +31,15 @@ pub(crate) struct ProgramArgs {
     /// Skip the kernels before this checkpoint, and record from there
     #[arg(long, value_name = "FILE")]
     resume: Option<PathBuf>,
+    /// Store the program's arguments in the trace
+    #[arg(long)]
+    keep_arguments: bool,
     /// An executable, a script or a FILE.cu to compile, and its arguments
     #[arg(value_name = "PROGRAM", required = true, trailing_var_arg = true, help_heading = None)]
     command: Vec<OsString>,
+    /// Whether the command is one that we made up, whose words name no file.
+    #[arg(skip)]
+    is_built_in: bool,
 }
 
 fn parse_point(text: &str) -> Result<(u64, u64), String> {
@@ -44,7 +51,7 @@ fn parse_point(text: &str) -> Result<(u64, u64), String> {
 impl ProgramArgs {
     /// A command with no options. It must not be empty.
     pub(crate) fn plain(command: Vec<OsString>) -> Self {
-        Self { command, ..Self::default() }
+        Self { command, is_built_in: true, ..Self::default() }
     }
 
     pub(crate) fn path(&self) -> &Path {
@@ -60,18 +67,27 @@ impl ProgramArgs {
         Path::new(self.path().file_stem().unwrap_or_default()).with_added_extension("reel")
     }
 
-    /// The files that an output must not replace.
-    pub(super) fn inputs(&self) -> Vec<&Path> {
-        [self.path()].into_iter().chain(self.resume.as_deref()).collect()
+    /// The files that an output must not replace: the program, and whatever its arguments may name.
+    pub(crate) fn inputs(&self) -> Vec<PathBuf> {
+        let arguments = self.arguments().iter().filter(|_| !self.is_built_in);
+        let words = arguments.flat_map(|argument| argument.as_bytes().splitn(2, |&byte| byte == b'='));
+        let named = words.filter(|word| *word != b"-").map(|word| PathBuf::from(OsStr::from_bytes(word)));
+        named.chain([self.path().to_owned()]).chain(self.resume.clone()).collect()
+    }
+
+    /// Whether the trace will lack the program's start.
+    pub(super) fn resumes(&self) -> bool {
+        self.resume.is_some()
     }
 
     /// These options as settings. The paths are checked and absolute, as the program may change folder.
-    pub(super) fn settings(&self, trace: Option<&Path>) -> Result<Settings> {
+    pub(super) fn settings(&self, outputs: &mut Outputs) -> Result<Settings> {
         Ok(Settings {
             max_capability: self.max_capability,
+            keep_arguments: self.keep_arguments,
             dump_ptx: self.dump_folder()?,
             ptx: self.ptx_folder()?,
-            checkpoint: self.checkpoint_request(trace)?,
+            checkpoint: self.checkpoint_request(outputs)?,
             resume: self.resume.as_deref().map(|path| existing("--resume", path)).transpose()?,
             ..Settings::default()
         })
@@ -99,13 +115,11 @@ impl ProgramArgs {
         Ok(Some(folder))
     }
 
-    fn checkpoint_request(&self, trace: Option<&Path>) -> Result<Option<CheckpointRequest>> {
+    fn checkpoint_request(&self, outputs: &mut Outputs) -> Result<Option<CheckpointRequest>> {
         let Some((path, (launch, warp_instructions))) = self.checkpoint.as_ref().zip(self.at) else {
             return Ok(None);
         };
-        let path = destination(path, &self.inputs())?;
-        let trace = trace.map(|trace| destination(trace, &[])).transpose()?;
-        ensure!(trace.as_ref() != Some(&path), "the trace and the checkpoint need different names");
+        let path = outputs.add_file(path, Kind::Checkpoint, Extent::Whole)?.path().to_owned();
         Ok(Some(CheckpointRequest { path, launch, warp_instructions }))
     }
 

@@ -8,9 +8,20 @@ pub(crate) mod sweep;
 
 use std::io::Write;
 
+use crate::files::Extent;
+
 pub(crate) struct Page {
     data: serde_json::Value,
     script: &'static str,
+    pub(crate) extent: Extent,
+}
+
+/// What the page that starts with `head` covers, if it is a report. One that does not say may be whole.
+pub(crate) fn extent(head: &str) -> Option<Extent> {
+    let is_stated =
+        |extent: &Extent| head.contains(&format!(r#"name="warpreel-extent" content="{extent:?}""#));
+    head.contains("<title>warpreel report</title>")
+        .then(|| Extent::ALL.into_iter().find(is_stated).unwrap_or(Extent::Whole))
 }
 
 impl Page {
@@ -23,6 +34,7 @@ impl Page {
             include_str!("assets/page.html"),
             style = include_str!("assets/report.css"),
             plotly = plotly,
+            extent = self.extent,
             // With no `<` in it, the data can neither close its element nor open a comment.
             data = self.data.to_string().replace('<', "\\u003c"),
             widgets = include_str!("assets/widgets.js"),

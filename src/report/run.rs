@@ -5,6 +5,7 @@ use warpreel_formats::results::RunResult;
 
 use super::Page;
 use crate::cli::App;
+use crate::files::Extent;
 use crate::output::demangle;
 use crate::summary::{ptx_lines, source_lines};
 
@@ -17,6 +18,8 @@ pub(crate) fn page(app: &App, result: &RunResult) -> std::io::Result<Page> {
         "program": result.program,
         "traceHash": result.trace_hash,
         "status": result.status,
+        "build": result.build,
+        "options": result.options,
         "warnings": result.warnings,
         "launches": launches,
         "kernels": kernels,
@@ -27,5 +30,6 @@ pub(crate) fn page(app: &App, result: &RunResult) -> std::io::Result<Page> {
         "ptxLines": ptx_lines(result),
         "config": config.collect::<Vec<_>>(),
     });
-    Ok(Page { data, script: include_str!("assets/run.js") })
+    let extent = Extent::of_result(result.status, result.options.as_ref());
+    Ok(Page { data, script: include_str!("assets/run.js"), extent })
 }

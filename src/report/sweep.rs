@@ -9,15 +9,21 @@ use warpreel_formats::results::RunResult;
 
 use super::Page;
 use crate::cli::App;
-use crate::output::folder_of;
-use crate::sweep::table::{Sheet, means};
+use crate::files::{Extent, folder_of};
+use crate::sweep::sheet::Sheet;
+use crate::sweep::table::means;
 
-/// Columns that hold words even where they look like numbers.
-const TEXT_COLUMNS: [&str; 7] = ["trace", "design", "status", "baseline", "warnings", "error", "result"];
+/// Columns that hold words even where they look like numbers, as do all from `warnings` on.
+const TEXT_COLUMNS: [&str; 4] = ["trace", "design", "status", "baseline"];
 
 pub(crate) fn page(app: &App, path: &Path) -> anyhow::Result<Page> {
     let sheet = Sheet::read(path)?;
     ensure!(!sheet.rows.is_empty(), "the sweep's table has no rows");
+    ensure!(
+        sheet.column("build").is_none_or(|build| first_rows(&sheet, build).len() == 1),
+        "{} has rows of several builds, whose numbers do not compare; run one sweep over them all",
+        path.display()
+    );
     let [trace, design, speedup, baseline] =
         ["trace", "design", "speedup", "baseline"].map(|name| sheet.column(name).unwrap_or(0));
     let traces = first_rows(&sheet, trace);
@@ -34,7 +40,14 @@ pub(crate) fn page(app: &App, path: &Path) -> anyhow::Result<Page> {
             "means": means(traces.iter().map(speedup_on)),
         })
     });
-    let is_text: Vec<_> = sheet.columns.iter().map(|name| TEXT_COLUMNS.contains(&name.as_str())).collect();
+    let words =
+        ["warnings", "error", "result"].into_iter().find_map(|name| sheet.column(name)).unwrap_or(usize::MAX);
+    let is_text = sheet
+        .columns
+        .iter()
+        .enumerate()
+        .map(|(at, name)| at >= words || TEXT_COLUMNS.contains(&name.as_str()));
+    let is_text: Vec<_> = is_text.collect();
     let rows = sheet
         .rows
         .iter()
@@ -47,7 +60,12 @@ pub(crate) fn page(app: &App, path: &Path) -> anyhow::Result<Page> {
         "rows": rows.collect::<Value>(),
         "units": units(&sheet, folder_of(path)),
     });
-    Ok(Page { data, script: include_str!("assets/sweep.js") })
+    let extents = sheet.extents();
+    let extent = match extents.values().any(|&row| row == Extent::Empty) {
+        true => Extent::Partial,
+        false => extents.into_values().max().unwrap_or(Extent::Empty),
+    };
+    Ok(Page { data, script: include_str!("assets/sweep.js"), extent })
 }
 
 /// The first row with each value of a column.

@@ -3,6 +3,7 @@
 use anyhow::{Context, bail, ensure};
 use warpreel_formats::config::{Config, Kind, Schema, Setting, Value};
 
+use super::units::check_list;
 use crate::design::split_assignment;
 
 const MAX_STEPS: usize = 100_000;
@@ -69,6 +70,10 @@ pub(crate) fn column<'a>(
     values: impl IntoIterator<Item = &'a str>,
 ) -> anyhow::Result<Vec<Setting>> {
     let kind = schema.setting(&Config::default(), key)?.kind;
+    let values: Vec<_> = values.into_iter().collect();
+    if let Kind::Number(unit, ..) = kind {
+        check_list(unit, &values)?;
+    }
     let mut column = Vec::new();
     for text in values {
         match (kind, text.split_once("..")) {
@@ -126,7 +131,8 @@ mod tests {
     use super::*;
 
     fn labels(text: &str) -> Result<Vec<String>, String> {
-        let axis = Axis::parse(&Schema::default(), text).map_err(|error| format!("{error:#}"))?;
+        let axis =
+            Axis::parse(&warpreel_timing::design::schema(), text).map_err(|error| format!("{error:#}"))?;
         Ok(axis.steps.iter().map(|step| label(step)).collect())
     }
 
@@ -135,6 +141,12 @@ mod tests {
         assert_eq!(labels("sm.count=1..2,8").unwrap(), ["sm.count=1", "sm.count=2", "sm.count=8"]);
         assert_eq!(labels("l1.size=16KB..40KB:16 KiB").unwrap(), ["l1.size=16KiB", "l1.size=32KiB"]);
         assert_eq!(labels("clock.dram=462MHz..1GHz:x2").unwrap(), ["clock.dram=462MHz", "clock.dram=924MHz"]);
+    }
+
+    #[test]
+    fn zero_and_large_plain_numbers_may_stand_among_units() {
+        assert_eq!(labels("copy.bandwidth=0,8GB/s").unwrap(), ["copy.bandwidth=0", "copy.bandwidth=8GB/s"]);
+        assert_eq!(labels("l1.size=16384,32KiB").unwrap(), ["l1.size=16KiB", "l1.size=32KiB"]);
     }
 
     #[test]
@@ -153,6 +165,12 @@ mod tests {
             ("sm.count=4..8:x1", "does not rise"),
             ("sm.count=4..8:0", "does not rise"),
             ("sm.count=4,", "is not a whole number"),
+            ("copy.bandwidth=4,8,16GB/s", "as in `4GB/s`"),
+            ("copy.bandwidth=8Gb/s", "bits"),
+            ("shared.size=16..48KiB:x2", "as in `16KiB`"),
+            ("l2.slice.size=1024,2048 KB", "as in `1024KB`"),
+            ("launch.latency=5,000", "without commas"),
+            ("launch.latency=5.000", "thousands"),
             ("l1.size=16KiB,16384", "listed twice"),
             ("l1.size=16KiB..1MiB", "give it a step"),
             ("l1.size:l1.ways=16KiB", "needs 2 values"),

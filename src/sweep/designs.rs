@@ -10,6 +10,7 @@ use warpreel_timing::design::PRESETS;
 use super::axis::{Axis, label};
 use super::study::{Baseline, Recipe, Study};
 use crate::cli::App;
+use crate::idle_keys::why_idle;
 use crate::output::warn;
 
 const MAX_DESIGNS: usize = 100_000;
@@ -24,9 +25,20 @@ pub(crate) struct Designs {
 
 pub(crate) struct Design {
     pub(crate) name: String,
+    /// The preset or file that it starts from.
+    pub(super) config_name: String,
+    /// The changes that all designs of the sweep share.
+    pub(super) set: String,
     pub(crate) loaded: Loaded,
     /// A hash of every key's value and of the warnings, which both reach the result.
     pub(crate) fingerprint: blake3::Hash,
+}
+
+/// A config with the changes that all designs share.
+struct Start {
+    config_name: String,
+    set: String,
+    loaded: Loaded,
 }
 
 impl Designs {
@@ -38,7 +50,7 @@ impl Designs {
             let mut loaded = app.schema.load(name, folder)?;
             loaded.warnings.iter().for_each(warn);
             study.base.settings.iter().for_each(|setting| app.schema.apply(&mut loaded.config, setting));
-            anyhow::Ok(loaded)
+            anyhow::Ok(Start { config_name: name.to_owned(), set: label(&study.base.settings), loaded })
         };
         let base = start(&study.base)?;
         let mut designs = Self { all: Vec::new(), baseline: 0, keys: varied_keys(study)? };
@@ -58,12 +70,12 @@ impl Designs {
             {
                 designs.find(name)?
             }
-            Some(Baseline::Settings(settings)) => {
+            Some(Baseline::Settings(settings)) if !settings.is_empty() => {
                 designs.add_keys(settings);
                 designs.find_or_add(Design::new(app, label(settings), &base, settings)?)
             }
             None if !study.axes.is_empty() => {
-                designs.all.iter().position(|design| design.loaded == base).unwrap_or(0)
+                designs.all.iter().position(|design| design.loaded == base.loaded).unwrap_or(0)
             }
             _ => designs.find_or_add(Design::new(app, base_name.to_owned(), &base, &[])?),
         };
@@ -71,7 +83,20 @@ impl Designs {
         if let Some(design) = designs.all.iter().find(|design| !names.insert(&design.name)) {
             bail!("two designs are called `{}`; rename one", design.name);
         }
+        for key in &designs.keys {
+            designs.require_acting(app, key)?;
+        }
         Ok(designs)
+    }
+
+    /// Refuses a key that differs between designs and acts in none, whose rows would pass for a finding.
+    fn require_acting(&self, app: &App, key: &str) -> anyhow::Result<()> {
+        let reasons: Option<Vec<_>> =
+            self.all.iter().map(|it| why_idle(app, &it.loaded.config, key)).collect();
+        match reasons.as_deref() {
+            Some([why, ..]) => bail!("`{key}` is varied, but cannot act in any design of this sweep: {why}"),
+            _ => Ok(()),
+        }
     }
 
     fn add_keys(&mut self, settings: &[Setting]) {
@@ -101,15 +126,15 @@ impl Designs {
 }
 
 impl Design {
-    fn new(app: &App, name: String, start: &Loaded, settings: &[Setting]) -> anyhow::Result<Self> {
-        let mut loaded = start.clone();
+    fn new(app: &App, name: String, start: &Start, settings: &[Setting]) -> anyhow::Result<Self> {
+        let mut loaded = start.loaded.clone();
         settings.iter().for_each(|setting| app.schema.apply(&mut loaded.config, setting));
         app.schema
             .check(&loaded.config)
             .with_context(|| format!("the design `{name}` is impossible, so nothing was run"))?;
         let fingerprint =
             blake3::hash(&serde_json::to_vec(&(app.schema.to_json(&loaded.config), &loaded.warnings))?);
-        Ok(Self { name, loaded, fingerprint })
+        Ok(Self { name, config_name: start.config_name.clone(), set: start.set.clone(), loaded, fingerprint })
     }
 }
 

@@ -12,7 +12,7 @@ pub(crate) fn run(app: &App, sweep: &Sweep, points: &[Point], threads: usize) ->
     let mut options = sweep.scope.options();
     // Whole points in parallel waste nothing, so a replay gets more threads only if points are few.
     options.threads = threads / workers.max(1);
-    options.interrupt = interrupt::catch()?;
+    options.interrupt = interrupt::catch();
     let work = points.iter().fold(0, |work: u64, point| work.saturating_add(point.trace.work));
     let (next, finished) = (AtomicUsize::new(0), AtomicUsize::new(0));
 
@@ -23,7 +23,7 @@ pub(crate) fn run(app: &App, sweep: &Sweep, points: &[Point], threads: usize) ->
             {
                 sweep
                     .store
-                    .compute(app, &point.id, &point.trace.trace, &point.design.loaded, &options)
+                    .compute(app, &point.id, &point.trace.trace, &point.design.loaded, &sweep.scope, &options)
                     .inspect_err(|_| next.store(points.len(), Ordering::Relaxed))?;
                 bar.set_message(format!(
                     "{}/{} points,",

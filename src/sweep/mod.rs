@@ -5,11 +5,14 @@
 
 pub(crate) mod axis;
 pub(crate) mod designs;
+pub(crate) mod folder;
 pub(crate) mod local;
+pub(crate) mod sheet;
 pub(crate) mod slurm;
 pub(crate) mod store;
 pub(crate) mod study;
 pub(crate) mod table;
+mod units;
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
@@ -20,7 +23,9 @@ use warpreel_formats::trace::Trace;
 use self::designs::{Design, Designs};
 use self::store::{PointId, Store};
 use self::study::Study;
+use crate::build_id::file_hash;
 use crate::cli::App;
+use crate::files::Extent;
 use crate::output::warn;
 use crate::scope::Scope;
 use crate::trace_file::TraceFile;
@@ -45,7 +50,10 @@ pub(crate) struct SweptTrace {
 
 pub(crate) struct OpenTrace {
     pub(crate) trace: Trace,
+    /// Of the bytes as they are: the hash that a trace states would pass a damaged copy for the original.
     pub(crate) hash: String,
+    /// The most that its results can cover.
+    at_best: Extent,
     /// Warp instructions that each of its points will replay.
     pub(crate) work: u64,
 }
@@ -68,6 +76,11 @@ impl Sweep {
             "the sweep has {points} points, and the limit is {MAX_POINTS}; split it"
         );
         let traces = open_traces(&study.traces, &study.scope)?;
+        ensure!(
+            study.scope.extent() == Extent::Whole
+                || traces.iter().any(|it| !matches!(&it.opened, Ok(it) if it.work == 0)),
+            "no trace has any of the chosen launches; `warpreel inspect` lists those that one has"
+        );
         Ok(Self { traces, designs, scope: study.scope.clone(), store: Store::open(folder)? })
     }
 
@@ -95,6 +108,14 @@ impl Sweep {
     }
 }
 
+impl OpenTrace {
+    fn open(path: &Path, scope: &Scope) -> anyhow::Result<Self> {
+        let trace = TraceFile::open(path, None)?.trace;
+        let hash = file_hash(path).with_context(|| format!("cannot read {}", path.display()))?.to_string();
+        Ok(Self { hash, at_best: scope.extent_in(&trace), work: scope.work_in(&trace), trace })
+    }
+}
+
 fn open_traces(paths: &[PathBuf], scope: &Scope) -> anyhow::Result<Vec<SweptTrace>> {
     ensure!(!paths.is_empty(), "the sweep has no trace; name some, or list them under `traces` in the study");
     let stems: Vec<_> =
@@ -108,9 +129,7 @@ fn open_traces(paths: &[PathBuf], scope: &Scope) -> anyhow::Result<Vec<SweptTrac
         if !seen.insert(given) {
             bail!("the trace {} is listed twice", given.display());
         }
-        let opened = TraceFile::open(given, None)
-            .map(|file| file.trace)
-            .map(|trace| OpenTrace { hash: trace.hash(), work: scope.work_in(&trace), trace })
+        let opened = OpenTrace::open(given, scope)
             .map_err(|error| format!("{error:#}"))
             .inspect_err(|error| warn(error));
         let name = if stems_differ { stem.to_string() } else { given.display().to_string() };

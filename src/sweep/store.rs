@@ -12,12 +12,10 @@ use warpreel_formats::results::{SCHEMA, Status, Totals};
 use warpreel_formats::trace::Trace;
 use warpreel_timing::Options;
 
+use crate::build_id::executable_hash;
 use crate::cli::App;
-use crate::output::write_file;
+use crate::files::write_file;
 use crate::scope::Scope;
-
-/// This process's own image, even if a rebuild has replaced the file that it was started from.
-pub(crate) const EXECUTABLE: &str = "/proc/self/exe";
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) struct PointId(String);
@@ -53,11 +51,8 @@ impl Store {
     pub(crate) fn open(folder: &Path) -> anyhow::Result<Self> {
         fs::create_dir_all(folder.join("points"))
             .with_context(|| format!("cannot make the folder {}", folder.display()))?;
-        let mut hasher = blake3::Hasher::new();
-        File::open(EXECUTABLE)
-            .and_then(|file| hasher.update_reader(file).map(drop))
-            .context("cannot read this executable")?;
-        Ok(Self { folder: folder.canonicalize()?, executable_hash: hasher.finalize() })
+        let executable_hash = executable_hash().context("cannot read this executable")?;
+        Ok(Self { folder: folder.canonicalize()?, executable_hash })
     }
 
     pub(crate) fn id(&self, trace_hash: &str, design: &blake3::Hash, scope: &Scope) -> PointId {
@@ -108,10 +103,11 @@ impl Store {
         id: &PointId,
         trace: &Trace,
         design: &Loaded,
+        scope: &Scope,
         options: &Options,
     ) -> anyhow::Result<()> {
         // A user's own mechanism may panic on one design, which must not cost the other points.
-        let replayed = catch_unwind(AssertUnwindSafe(|| app.replay(trace, design, options)));
+        let replayed = catch_unwind(AssertUnwindSafe(|| app.replay(trace, design, scope, options)));
         match replayed {
             Ok(Ok(result)) if result.status == Status::Partial && crate::interrupt::requested() => Ok(()),
             Ok(Ok(result)) => {

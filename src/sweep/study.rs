@@ -8,7 +8,7 @@ use warpreel_formats::config::{Entry, Schema, Setting, Source, Unit, suggest};
 
 use super::axis::{Axis, column, setting};
 use super::slurm::Resources;
-use crate::output::folder_of;
+use crate::files::folder_of;
 use crate::scope::Scope;
 
 /// The newest study format that this build reads.
@@ -78,7 +78,7 @@ impl Study {
 
     /// Paths in the study count from `folder`.
     pub(crate) fn parse(schema: &Schema, source: &Source, folder: &Path) -> anyhow::Result<Self> {
-        let mut entries = source.toml_entries()?;
+        let mut entries = source.toml_entries_and_empty_tables()?;
         // A newer format may have keys that we lack, and its number explains them.
         entries.sort_by_key(|entry| entry.name != "format");
         let mut reader = Reader { schema, folder, study: Self::default(), together: BTreeMap::new() };
@@ -117,6 +117,9 @@ impl<'a> Reader<'a> {
             false => column(schema, key, text.split(',')),
         };
         match (head.to_lowercase().replace('-', "_").as_str(), rest) {
+            ("designs", _) => self.take_design(entry)?,
+            ("baseline", "") if entry.is_table => study.baseline = Some(Baseline::Settings(Vec::new())),
+            ("set" | "vary" | "together" | "slurm" | "baseline", _) if entry.is_table => {}
             ("format", "") => ensure!(
                 count()? <= FORMAT,
                 "this is study format {text}, and this warpreel reads up to {FORMAT}; upgrade it"
@@ -146,7 +149,6 @@ impl<'a> Reader<'a> {
                 let (table, key) = numbered.unwrap_or((0, rest));
                 self.together.entry(table).or_insert((entry, Vec::new())).1.push(values(key)?);
             }
-            ("designs", _) => self.take_design(entry)?,
             ("slurm", key) => study.slurm.set(key, entry)?,
             ("set" | "vary" | "together", _) => {
                 bail!("`{head}` is a table of config keys; start it with `[{head}]`")
@@ -163,9 +165,10 @@ impl<'a> Reader<'a> {
 
     fn take_design(&mut self, entry: &Entry) -> anyhow::Result<()> {
         let [_, name, key @ ..] = &entry.path[..] else {
-            bail!("give each design a table, as in `[designs.big-l1]`")
+            ensure!(entry.is_table, "give each design a table, as in `[designs.big-l1]`");
+            return Ok(());
         };
-        ensure!(!key.is_empty(), "give each design a table, as in `[designs.{name}]`");
+        ensure!(entry.is_table || !key.is_empty(), "give each design a table, as in `[designs.{name}]`");
         let named = &mut self.study.named;
         let position = named.iter().position(|(known, _)| known == name).unwrap_or_else(|| {
             named.push((name.clone(), Recipe::default()));
@@ -173,6 +176,7 @@ impl<'a> Reader<'a> {
         });
         let recipe = &mut named[position].1;
         match key.join(".").as_str() {
+            _ if entry.is_table => {}
             "config" => recipe.config = Some((entry.text(), self.folder.to_owned())),
             key => recipe.settings.push(setting(self.schema, key, &entry.text())?),
         }

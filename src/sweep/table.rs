@@ -3,25 +3,25 @@
 use std::borrow::Cow;
 use std::collections::{HashMap, HashSet};
 use std::io::Write;
-use std::path::Path;
 
-use anyhow::{Context, ensure};
 use warpreel_formats::config::Value;
 use warpreel_formats::results::{Statistic, Status};
 use warpreel_timing::design::ClockConfig;
 
 use super::Sweep;
 use super::designs::Design;
+use super::folder::Extents;
 use super::store::{Outcome, PointId};
+use crate::build_id::build_id;
 use crate::cli::App;
-
-pub(crate) const FILE_NAME: &str = "results.csv";
+use crate::files::Extent;
 
 /// The varied keys stand between these two groups of columns, and the statistics after them.
-const BEFORE_KEYS: [&str; 2] = ["trace", "design"];
-const AFTER_KEYS: [&str; 7] =
+pub(super) const BEFORE_KEYS: [&str; 2] = ["trace", "design"];
+pub(super) const AFTER_KEYS: [&str; 7] =
     ["status", "baseline", "cycles", "time_us", "speedup", "warp_instructions", "thread_instructions"];
-const LAST: [&str; 3] = ["warnings", "error", "result"];
+/// The options of the replay follow these.
+const LAST: [&str; 7] = ["warnings", "error", "result", "trace_hash", "build", "config", "set"];
 
 /// A sweep's rows: for each trace, each design in order.
 pub(crate) struct Table {
@@ -77,18 +77,60 @@ impl Table {
         Self { rows, statistics: statistics.into_iter().map(|(name, _)| name).collect() }
     }
 
+    pub(crate) fn is_finished(&self) -> bool {
+        !self.rows.iter().any(|row| matches!(row.state, State::Pending))
+    }
+
+    pub(super) fn extents(&self, sweep: &Sweep) -> Extents {
+        let is_chosen = sweep.scope.stated().chooses_launches();
+        let rows = self.rows.iter().map(|row| {
+            let names = (sweep.traces[row.trace].name.clone(), sweep.designs.all[row.design].name.clone());
+            (names, extent_of_row(row.state.name(), is_chosen))
+        });
+        rows.collect()
+    }
+
+    /// The varied keys under which every trace took the same time, whatever else was varied.
+    pub(crate) fn keys_without_effect<'a>(&self, app: &App, sweep: &'a Sweep) -> Vec<&'a str> {
+        let keys = &sweep.designs.keys;
+        let values: Vec<_> = sweep.designs.all.iter().map(|design| key_cells(app, design, keys)).collect();
+        let has_no_effect = |key: usize| {
+            let (mut times, mut is_compared) = (HashMap::new(), false);
+            let all_equal = self.rows.iter().all(|row| {
+                let (values, time) = (&values[row.design], row.state.comparable_time());
+                let others = (
+                    row.trace,
+                    &sweep.designs.all[row.design].config_name,
+                    &values[..key],
+                    &values[key + 1..],
+                );
+                let (first_value, first_time) = *times.entry(others).or_insert((&values[key], time));
+                is_compared |= *first_value != values[key] && time.is_some();
+                first_time == time
+            });
+            all_equal && is_compared
+        };
+        (0..keys.len()).filter(|&key| has_no_effect(key)).map(|key| keys[key].as_str()).collect()
+    }
+
     pub(crate) fn write(&self, app: &App, sweep: &Sweep, out: &mut dyn Write) -> anyhow::Result<()> {
         let keys = &sweep.designs.keys;
         let mut csv = csv::Writer::from_writer(out);
         let fixed: Vec<&str> =
             BEFORE_KEYS.into_iter().chain(keys.iter().map(String::as_str)).chain(AFTER_KEYS).collect();
-        let taken: HashSet<_> = fixed.iter().chain(&LAST).collect();
+        let options = option_cells(sweep)?;
+        let last: Vec<_> = LAST.into_iter().chain(options.iter().map(|(name, _)| name.as_str())).collect();
+        let taken: HashSet<_> = fixed.iter().chain(&last).collect();
         let statistics = self.statistics.iter().map(|name| match taken.contains(&name.as_str()) {
             true => format!("{name}.measured"),
             false => as_text(name).into_owned(),
         });
         csv.write_record(
-            fixed.iter().map(|name| name.to_string()).chain(statistics).chain(LAST.map(str::to_owned)),
+            fixed
+                .iter()
+                .map(|name| name.to_string())
+                .chain(statistics)
+                .chain(last.iter().map(|name| name.to_string())),
         )?;
 
         let key_cells: Vec<_> = sweep.designs.all.iter().map(|design| key_cells(app, design, keys)).collect();
@@ -109,7 +151,15 @@ impl Table {
                 State::Pending => Default::default(),
             };
             cells.resize(fixed.len() + self.statistics.len(), String::new());
-            csv.write_record(cells.iter().chain(&last))?;
+            let design = &sweep.designs.all[row.design];
+            let trace_hash =
+                sweep.traces[row.trace].opened.as_ref().map(|it| it.trace.hash()).unwrap_or_default();
+            cells.extend(last);
+            cells.extend(
+                [&trace_hash, build_id(), &design.config_name, &design.set]
+                    .map(|it| as_text(it).into_owned()),
+            );
+            csv.write_record(cells.iter().chain(options.iter().map(|(_, cell)| cell)))?;
         }
         Ok(csv.flush()?)
     }
@@ -162,6 +212,27 @@ impl State {
     }
 }
 
+pub(super) fn extent_of_row(status: &str, is_chosen: bool) -> Extent {
+    match status {
+        "pending" => Extent::Empty,
+        "failed" => Extent::Failed,
+        "partial" => Extent::Partial,
+        "complete" => Extent::unless_chosen(is_chosen),
+        _ => Extent::Chosen,
+    }
+}
+
+/// Each option that a sweep can have, under the name that a result gives it. One that is not set is empty.
+fn option_cells(sweep: &Sweep) -> serde_json::Result<Vec<(String, String)>> {
+    let options: serde_json::Map<_, _> = serde_json::from_value(serde_json::to_value(&sweep.scope)?)?;
+    let cell = |value| match value {
+        serde_json::Value::Null => String::new(),
+        serde_json::Value::String(text) => as_text(&text).into_owned(),
+        other => other.to_string(),
+    };
+    Ok(options.into_iter().map(|(name, value)| (name, cell(value))).collect())
+}
+
 /// The design's values of these keys. Numbers are plain, so that they sort and plot.
 fn key_cells(app: &App, design: &Design, keys: &[String]) -> Vec<String> {
     let settings = app.schema.settings(&design.loaded.config);
@@ -183,42 +254,6 @@ fn optional(value: Option<impl ToString>) -> String {
 fn as_text(text: &str) -> Cow<'_, str> {
     let runs = text.trim_start().starts_with(['=', '+', '-', '@']) || text.starts_with(['\t', '\r', '\'']);
     if runs { format!("'{text}").into() } else { text.into() }
-}
-
-/// A `results.csv` as it was read back. Rows or statistics may have been removed from it by hand.
-pub(crate) struct Sheet {
-    pub(crate) columns: Vec<String>,
-    pub(crate) rows: Vec<Vec<String>>,
-    /// The columns of the varied keys.
-    pub(crate) keys: std::ops::Range<usize>,
-}
-
-impl Sheet {
-    pub(crate) fn read(path: &Path) -> anyhow::Result<Self> {
-        Self::parse(path).with_context(|| format!("cannot read {} as the results of a sweep", path.display()))
-    }
-
-    fn parse(path: &Path) -> anyhow::Result<Self> {
-        let cells = |record: &csv::StringRecord| {
-            record.iter().map(|cell| cell.strip_prefix('\'').unwrap_or(cell).to_owned()).collect()
-        };
-        let mut csv = csv::Reader::from_path(path)?;
-        let mut sheet = Self { columns: cells(csv.headers()?), rows: Vec::new(), keys: 0..0 };
-        for name in BEFORE_KEYS.iter().chain(&AFTER_KEYS) {
-            ensure!(
-                sheet.column(name).is_some(),
-                "it has no column `{name}`; keep the header and commas that `sweep` wrote"
-            );
-        }
-        sheet.keys = sheet.column(BEFORE_KEYS[1]).map_or(0, |design| design + 1)
-            ..sheet.column(AFTER_KEYS[0]).unwrap_or(0);
-        sheet.rows = csv.records().map(|record| Ok(cells(&record?))).collect::<anyhow::Result<_>>()?;
-        Ok(sheet)
-    }
-
-    pub(crate) fn column(&self, name: &str) -> Option<usize> {
-        self.columns.iter().position(|column| column == name)
-    }
 }
 
 /// The geometric and harmonic means of a design's speed-ups. There are none unless every trace has one,

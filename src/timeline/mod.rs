@@ -9,12 +9,15 @@ use std::collections::{BTreeMap, BTreeSet, BinaryHeap};
 use std::io::{self, Write};
 
 use prost::Message;
-use warpreel_formats::results::{Activity, BlockSpan, LaunchResult, RunResult, TransferSpan};
+use warpreel_formats::results::{Activity, BlockSpan, LaunchResult, RunOptions, RunResult, TransferSpan};
 use warpreel_formats::trace::TransferKind;
 
+use crate::files::Extent;
 use crate::output::demangle;
 
 use proto::{DebugAnnotation, TracePacket, TrackDescriptor, TrackEvent};
+
+const CHOSEN: &str = "chosen launches, ";
 
 struct Slice {
     start: u64,
@@ -164,10 +167,32 @@ impl Writer<'_> {
     }
 }
 
+/// The end of the first track's name, by which a timeline is known again.
+fn title_end(extent: Extent) -> String {
+    let word = match extent {
+        Extent::Whole => "complete",
+        Extent::Chosen => "capped",
+        _ => "partial",
+    };
+    format!("{word} (1 ns is 1 core cycle)")
+}
+
+/// What the timeline that starts with `head` covers, if it is one.
+pub(crate) fn extent(head: &[u8]) -> Option<Extent> {
+    let title = TracePacket::decode_length_delimited(head.get(1..)?).ok()?.track_descriptor?.name;
+    if title.ends_with(&format!("{CHOSEN}{}", title_end(Extent::Whole))) {
+        return Some(Extent::Chosen);
+    }
+    [Extent::Whole, Extent::Chosen, Extent::Partial]
+        .into_iter()
+        .find(|&extent| title.ends_with(&title_end(extent)))
+}
+
 /// Writes the timeline of a result that was replayed with one.
 pub(crate) fn write(result: &RunResult, out: &mut dyn Write) -> io::Result<()> {
     let mut writer = Writer { out, tracks: 0 };
-    let title = format!("{}, {} (1 ns is 1 core cycle)", result.program, result.status.name());
+    let chosen = if result.options.as_ref().is_some_and(RunOptions::chooses_launches) { CHOSEN } else { "" };
+    let title = format!("{}, {chosen}{}", result.program, title_end(Extent::of_result(result.status, None)));
     let root = Some(writer.track(&title, None)?);
     let [streams, counters, blocks] = ["Streams", "Counters", "Blocks"].map(|name| writer.track(name, root));
     writer.streams(result, streams?)?;

@@ -9,6 +9,7 @@ mod controls;
 mod damage;
 mod faults;
 mod features;
+mod files;
 mod first_release;
 mod instructions;
 mod manual;

@@ -49,12 +49,12 @@ fn output_and_status_are_the_programs_own() {
 }
 
 #[test]
-fn a_program_without_cuda_leaves_no_trace_and_a_warning() {
+fn a_program_without_cuda_leaves_no_trace_and_fails() {
     let sandbox = Sandbox::new();
-    let ran = sandbox.record("", "sh", &["-c", "echo hello"]).succeeds();
+    let ran = sandbox.record("", "sh", &["-c", "echo hello"]).fails_with("nothing was recorded");
     assert_eq!(ran.stdout, "hello\n");
     assert!(ran.stderr.contains("made no CUDA call"), "{}", ran.stderr);
-    sandbox.run("run -- true").fails_with("no trace to replay");
+    sandbox.run("run -- true").fails_with("nothing was recorded");
     sandbox.record("--no-trace", ending(), &[]).succeeds();
     assert!(sandbox.files().is_empty());
 }
@@ -190,7 +190,7 @@ fn a_library_with_a_static_runtime_can_be_loaded_later() {
 #[test]
 fn a_program_that_cannot_be_recorded_is_told_what_to_change() {
     let sandbox = Sandbox::new();
-    sandbox.write("t.reel", "precious");
+    let precious = sandbox.trace("t.reel", 1, 1).read("t.reel");
     for (flags, advice) in [
         (["-gencode", "arch=compute_75,code=sm_75"], "-gencode arch=compute_75,code=compute_75"),
         (["-Xlinker", "--strip-all"], "-cudart shared"),
@@ -199,7 +199,7 @@ fn a_program_that_cannot_be_recorded_is_told_what_to_change() {
         sandbox.record("-o t.reel", &program, &[]).fails_with(advice);
         Ran::from(sandbox.command("doctor").arg(&program)).fails_with(advice);
     }
-    assert_eq!((sandbox.files(), sandbox.read("t.reel")), (vec!["t.reel".into()], b"precious".into()));
+    assert_eq!((sandbox.files(), sandbox.read("t.reel")), (vec!["t.reel".into()], precious));
 }
 
 #[test]

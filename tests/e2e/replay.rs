@@ -46,7 +46,8 @@ fn the_profile_adds_up_to_the_result_and_names_source_lines() {
 #[test]
 fn bad_input_leaves_an_earlier_result_alone() {
     let sandbox = sandbox();
-    sandbox.write("r.json", "precious");
+    sandbox.run("replay t.reel --launches 0 --json r.json").succeeds();
+    let precious = sandbox.read("r.json");
     sandbox.write("cut.reel", &sandbox.read("t.reel")[..10]);
     sandbox.write("typo.toml", "[sm]\nshceduler = \"gto\"\n");
     for (arguments, cause) in [
@@ -61,7 +62,7 @@ fn bad_input_leaves_an_earlier_result_alone() {
     ] {
         sandbox.run(&format!("replay {arguments} --json r.json")).fails_with(cause);
     }
-    assert_eq!(sandbox.read("r.json"), b"precious");
+    assert_eq!(sandbox.read("r.json"), precious);
     sandbox.run("replay t.reel --json t.reel").fails_with("both an input and the output");
     sandbox.run("replay t.reel --json no/folder.json").fails_with("cannot write");
 }
@@ -173,4 +174,36 @@ fn compare_shows_the_keys_that_differ_and_what_moved() {
     sandbox.write("new.json", r#"{"schema": 2}"#);
     sandbox.run("compare a.json new.json").fails_with("result schema 2");
     sandbox.run("compare a.json t.reel").fails_with("is not a result");
+}
+
+#[test]
+fn compare_divides_times_and_only_those_of_equal_work() {
+    let sandbox = sandbox();
+    let doubled = "--set clock.core=1400MHz --set clock.crossbar=1400MHz --set clock.l2=1400MHz --set clock.dram=1848MHz";
+    sandbox.run("replay t.reel --json a.json").succeeds();
+    sandbox.run(&format!("replay t.reel {doubled} --json b.json")).succeeds();
+    assert!(sandbox.run("compare a.json b.json").succeeds().stdout.ends_with("B over A: 2.000\n"));
+    for part in ["--max-cycles 100", "--max-instructions 100", "--launches 0"] {
+        sandbox.run(&format!("replay t.reel {part} --json b.json --force"));
+        assert!(!sandbox.run("compare a.json b.json").fails_with("no speed-up").stdout.contains("Speed-up"));
+    }
+}
+
+#[test]
+fn like_repeats_a_result_to_the_byte() {
+    let sandbox = sandbox();
+    let design = "--config tesla-c2050 --set mechanisms=ccws+throttle --set copy.bandwidth=100B/s";
+    let options = "--launches 1 --warm-up 1 --max-instructions 900 --max-cycles 9000000 --profile --per-unit";
+    sandbox.run(&format!("replay t.reel {design} {options} --json r.json")).succeeds();
+    let again = sandbox.run("replay t.reel --like r.json --json -").succeeds();
+    assert!(again.stdout.as_bytes() == sandbox.read("r.json") && !again.stderr.contains("another"));
+
+    let changed = sandbox.run("replay t.reel --like r.json --set sm.count=3 --launches 0 --json -").json();
+    assert_eq!((&changed["config"]["sm"]["count"], &changed["launches"][0]["index"]), (&3.into(), &0.into()));
+    assert_eq!(changed["options"]["max_instructions"], 900);
+
+    let mut old: Value = serde_json::from_slice(&sandbox.read("r.json")).unwrap();
+    old.as_object_mut().unwrap().retain(|field, _| field != "options" && field != "build");
+    sandbox.write("old.json", old.to_string());
+    sandbox.run("replay t.reel --like old.json").fails_with("too old to state the options");
 }

@@ -55,7 +55,7 @@ fn only_missing_points_run() {
     assert_eq!(to_run("a.reel --vary sm.count=1,2"), 2);
     assert_eq!(to_run("a.reel --vary sm.count=1..3"), 1);
     assert_eq!(to_run("a.reel --vary sm.count=1..3"), 0);
-    assert_eq!(to_run("a.reel --vary sm.count=1..3 --max-instructions 100"), 3);
+    assert_eq!(to_run("a.reel --vary sm.count=1..3 --max-instructions 100 --force"), 3);
     assert_eq!(column(&sandbox, "status"), ["capped"; 3]);
     sandbox.write(&format!("out/{}", column(&sandbox, "result")[0]), "{ cut short");
     assert_eq!(to_run("a.reel --vary sm.count=1..3 --max-instructions 100"), 1);
@@ -101,11 +101,15 @@ fn a_failed_point_is_a_row_that_says_why() {
 fn one_impossible_design_stops_the_sweep_before_it_starts() {
     let sandbox = sandbox();
     for (arguments, cause) in [
-        ("--vary l1.size=16KiB,1000", "`l1.size=1000` is impossible"),
+        ("--vary l1.size=16KiB,1000B", "`l1.size=1000` is impossible"),
         ("--vary sm.cout=1,2", "did you mean `sm.count`"),
         ("--vary sm.count=1,2 --vary sm.count=3", "varied twice"),
         ("--vary sm.count=1,2 --set sm.count=3", "both set and varied"),
         ("--vary sm.count=1,2 --baseline stock", "no design of this sweep"),
+        ("--vary ccws.throttle=2,8", "as in `mechanisms=ccws`"),
+        ("--vary two_level.active_warps=2,8 --vary sm.scheduler=gto,lrr", "sm.scheduler=two-level"),
+        ("--vary l1.ways=2,4 --set l1.enabled=false", "`l1.enabled` is false"),
+        ("--vary dram.timing.cl=8,12 --set dram.perfect=true", "`dram.perfect` is true"),
         ("gone.reel --vary sm.count=1,2", "cannot find the trace gone.reel"),
     ] {
         sandbox.run(&format!("sweep a.reel {arguments} -o out")).fails_with(cause);
@@ -182,4 +186,46 @@ fn hostile_names_stay_text_in_the_table_and_the_page() {
     sandbox.run(&format!("report out/{} -o run.html", column(&sandbox, "result")[0])).succeeds();
     let page = String::from_utf8(sandbox.read("run.html")).unwrap();
     assert!(page.contains(r"\u003c/script>\u003c!--") && !page.contains("</script><!--"));
+}
+
+#[test]
+fn an_empty_table_is_the_base_design_and_a_key_need_act_in_only_some_designs() {
+    let sandbox = sandbox();
+    let study = "baseline = 'stock'\n[designs.stock]\n[designs.ccws]\nmechanisms = 'ccws'\nccws.throttle = 2\n[set]\n";
+    sandbox.write("s.toml", study);
+    sandbox.run("sweep s.toml a.reel -o out").succeeds();
+    assert_eq!(column(&sandbox, "design"), ["stock", "ccws"]);
+    assert_eq!(column(&sandbox, "baseline"), ["true", "false"]);
+    let ran = sandbox.run("sweep a.reel --vary shared.latency=10,20 --vary sm.count=1,2 -o out").succeeds();
+    assert!(ran.stderr.contains("`shared.latency` changed no time") && !ran.stderr.contains("`sm.count`"));
+}
+
+#[test]
+fn a_row_states_its_options_and_its_build() {
+    let sandbox = sandbox();
+    sandbox
+        .run("sweep a.reel --config tesla-c2050 --set sm.count=2 --launches 1 --max-cycles 999999 -o out")
+        .succeeds();
+    let row = &sandbox.rows("out/results.csv")[0];
+    let cells =
+        ["config", "set", "launches", "max_cycles", "max_instructions"].map(|name| row[name].as_str());
+    assert_eq!(cells, ["tesla-c2050", "sm.count=2", "1", "999999", ""]);
+    let again = sandbox.run(&format!("replay a.reel --like out/{} --json -", row["result"])).json();
+    assert_eq!(
+        (&again["build"], &again["trace_hash"]),
+        (&row["build"].as_str().into(), &row["trace_hash"].as_str().into())
+    );
+    assert_eq!(again["total"]["cycles"].to_string(), row["cycles"]);
+}
+
+#[test]
+fn a_damaged_copy_does_not_get_the_originals_points() {
+    let sandbox = sandbox();
+    let mut bytes = std::fs::read(crate::support::repository("traces/spmv.reel")).unwrap();
+    sandbox.write("t.reel", &bytes);
+    sandbox.run("sweep t.reel -o out").succeeds();
+    let middle = bytes.len() / 2;
+    bytes[middle] ^= 1;
+    sandbox.write("t.reel", bytes);
+    sandbox.run("sweep t.reel -o out").fails_with("corrupt");
 }

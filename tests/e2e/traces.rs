@@ -110,7 +110,7 @@ fn a_slice_keeps_the_children_of_its_launches() {
     }
     let whole = sandbox.read("t.reel");
     sandbox.write("cut.reel", &whole[..summaries(&whole).nth(2).unwrap()]);
-    sandbox.run("slice cut.reel --launches 0 -o part.reel").fails_with("lacks child kernels");
+    sandbox.run("slice cut.reel --launches 0 -o other.reel").fails_with("lacks child kernels");
 }
 
 #[test]
@@ -135,13 +135,17 @@ fn a_corrupt_trace_is_an_error_that_spares_existing_outputs() {
     bytes[middle] ^= 1;
     sandbox.write("bad.reel", bytes);
     sandbox.write("kept", "good");
-    for command in
-        ["verify", "inspect --json kept", "replay --json kept", "slice --launches 0 -o kept", "export -o ."]
-    {
+    for command in [
+        "verify",
+        "inspect --force --json kept",
+        "replay --force --json kept",
+        "slice --force --launches 0 -o kept",
+        "export -o .",
+    ] {
         sandbox.run(&format!("{command} bad.reel")).fails_with("corrupt").fails_with("bad.reel");
     }
     sandbox.run("import kept -o kept").fails_with("both an input");
-    sandbox.run("import t.reel -o kept").fails_with("t.reel, line 1");
+    sandbox.run("import t.reel -o kept --force").fails_with("t.reel, line 1");
     sandbox.run("verify kept").fails_with("not a .reel trace");
     sandbox.run("verify missing.reel").fails_with("cannot read missing.reel");
     assert_eq!((sandbox.read("kept"), sandbox.files().len()), (b"good".into(), 3));

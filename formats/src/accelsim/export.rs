@@ -6,6 +6,7 @@ use std::path::Path;
 
 use liblzma::write::XzEncoder;
 
+use super::lines::Lines;
 use super::opcodes::{nearest_opcode, needs_ampere};
 use super::{AccelSimError, COMMAND_LIST, WINDOW_BYTES, import, statics};
 use crate::trace::*;
@@ -23,11 +24,16 @@ const REGISTERS: u32 = 255;
 /// The level of Accel-Sim's own tracer.
 const XZ_LEVEL: u32 = 1;
 
+/// Accel-Sim skips a key that it does not know.
+const PART_LINE: &str = "-warpreel export = part";
+
 /// How to export.
 #[derive(Default)]
 pub struct ExportOptions<'a> {
     /// The launches to write, if not all.
     pub launches: Option<&'a LaunchList>,
+    /// Mark the files as holding less than the whole program.
+    pub is_part: bool,
     /// Compress each launch's file.
     pub xz: bool,
     /// Is given each launch once it is written.
@@ -52,9 +58,11 @@ pub fn export(trace: &Trace, folder: &Path, options: &ExportOptions) -> Result<(
                 Event::Launch(Launch { index, .. }) => {
                     let Some(traced) = launches.next().transpose()? else { break };
                     if options.launches.is_none_or(|chosen| chosen.contains(index)) {
-                        let name =
-                            format!("kernel-{}.traceg{}", index + 1, if options.xz { ".xz" } else { "" });
+                        let name = file_name(index, options.xz);
                         write_file(&folder.join(&name), options.xz, |out| {
+                            if options.is_part {
+                                writeln!(out, "{PART_LINE}")?;
+                            }
                             write_launch(trace, &traced, version, out)
                         })?;
                         writeln!(list, "{name}")?;
@@ -66,6 +74,23 @@ pub fn export(trace: &Trace, folder: &Path, options: &ExportOptions) -> Result<(
         }
         Ok(())
     })
+}
+
+/// The name of the file that a launch is exported to.
+pub fn file_name(launch: u64, xz: bool) -> String {
+    format!("kernel-{}.traceg{}", u128::from(launch) + 1, if xz { ".xz" } else { "" })
+}
+
+/// Whether a launch's file is of the export of a whole program; `None` if we did not write it.
+pub fn is_whole_export(path: &Path) -> Option<bool> {
+    let (mut lines, mut is_whole) = (Lines::open(path).ok()?, true);
+    while lines.advance().ok()? && lines.current().starts_with('-') {
+        is_whole &= lines.current() != PART_LINE;
+        if lines.current() == "-nvbit version = none" {
+            return Some(is_whole);
+        }
+    }
+    None
 }
 
 /// Lets `?` take both kinds of error until the file's name is at hand.

@@ -4,11 +4,12 @@
 //! stores before their launches, and then for the warps.
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use super::AccelSimError;
-use super::kernel_file::{Header, KernelFile, Lines};
-use super::line::{Line, parse_hex};
+use super::kernel_file::{Header, KernelFile};
+use super::line::Line;
+use super::list::{Command, for_each_command};
 use super::statics::Statics;
 use crate::trace::*;
 
@@ -19,33 +20,6 @@ pub struct ImportOptions<'a> {
     pub allow_incomplete: bool,
     /// Is told the passes over launch files that are done, and how many there are.
     pub progress: Option<&'a dyn Fn(u64, u64)>,
-}
-
-enum Command {
-    Copy { address: u64, bytes: u64 },
-    Launch(PathBuf),
-}
-
-/// The next command of a list. As in Accel-Sim, other lines mean nothing.
-fn next_command(list: &mut Lines, folder: &Path) -> Result<Option<Command>, AccelSimError> {
-    while list.advance()? {
-        let line = list.current();
-        if let Some(fields) = line.strip_prefix("MemcpyHtoD") {
-            let copy = fields.strip_prefix(',').and_then(|fields| fields.split_once(','));
-            let copy = copy.and_then(|(address, bytes)| Some((parse_hex(address)?, bytes.parse().ok()?)));
-            let (address, bytes) = copy.ok_or_else(|| list.error("expected MemcpyHtoD,ADDRESS,BYTES"))?;
-            return Ok(Some(Command::Copy { address, bytes }));
-        }
-        if line.starts_with("kernel") {
-            return Err(list.error(match line.trim_end_matches(".xz").rsplit('.').next() {
-                _ if line.contains('/') => "a launch's file must be in the list's own folder",
-                Some("tracez") => "we do not read .tracez; Accel-Sim's traceDsm turns it into .traceg",
-                Some("trace") => "this is raw tracer output; run Accel-Sim's post-traces-processing on it",
-                _ => return Ok(Some(Command::Launch(folder.join(line)))),
-            }));
-        }
-    }
-    Ok(None)
 }
 
 /// One kernel of the trace, over all its launches.
@@ -106,15 +80,8 @@ fn shortfall(file: &KernelFile, blocks: u64) -> Option<String> {
 /// Imports the trace whose `kernelslist.g` is at `list`, and writes it at `output`.
 pub fn import(list: &Path, output: &Path, options: &ImportOptions) -> Result<(), AccelSimError> {
     let folder = list.parent().unwrap_or(Path::new(""));
-    let for_each_command = |visit: &mut dyn FnMut(Command) -> Result<(), AccelSimError>| {
-        let mut lines = Lines::open(list)?;
-        while let Some(command) = next_command(&mut lines, folder)? {
-            visit(command)?;
-        }
-        Ok::<_, AccelSimError>(lines)
-    };
     let (mut launches, mut passes) = (0, 0);
-    let end = for_each_command(&mut |command| {
+    let end = for_each_command(list, |command| {
         launches += u64::from(matches!(command, Command::Launch(_)));
         Ok(())
     })?;
@@ -127,16 +94,16 @@ pub fn import(list: &Path, output: &Path, options: &ImportOptions) -> Result<(),
     };
 
     let mut survey = Survey::default();
-    for_each_command(&mut |command| match command {
+    for_each_command(list, |command| match command {
         Command::Launch(path) => survey.add_launch(&path, options).map(|()| count_pass()),
         Command::Copy { .. } => Ok(()),
     })?;
     let writer = TraceWriter::create(output, &origin(folder, &survey))?;
     let mut importer =
         Importer { writer, survey, streams: BTreeMap::from([(0, StreamId(0))]), stream: 0, launches: 0 };
-    for_each_command(&mut |command| match command {
+    for_each_command(list, |command| match command {
         Command::Launch(path) => importer.launch(&path).map(|()| count_pass()),
-        Command::Copy { address, bytes } => Ok(importer.copy(address, bytes)?),
+        Command::Copy { kind, address, bytes } => Ok(importer.copy(kind, address, bytes)?),
     })?;
     Ok(importer.writer.finish()?)
 }
@@ -176,8 +143,8 @@ impl Importer {
         Ok(*self.streams.entry(handle).or_insert(fresh))
     }
 
-    fn copy(&mut self, address: u64, bytes: u64) -> Result<(), TraceError> {
-        let (stream, kind) = (self.enter_stream(0)?, TransferKind::ToDevice);
+    fn copy(&mut self, kind: TransferKind, address: u64, bytes: u64) -> Result<(), TraceError> {
+        let stream = self.enter_stream(0)?;
         self.writer.event(&Event::Transfer(Transfer {
             stream,
             kind,

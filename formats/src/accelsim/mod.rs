@@ -7,6 +7,8 @@ mod export;
 mod import;
 mod kernel_file;
 mod line;
+mod lines;
+mod list;
 mod opcodes;
 mod statics;
 #[cfg(test)]
@@ -15,8 +17,9 @@ mod tests;
 use std::io;
 use std::path::PathBuf;
 
-pub use export::{ExportOptions, export};
+pub use export::{ExportOptions, export, file_name, is_whole_export};
 pub use import::{ImportOptions, import};
+pub use list::listed_files;
 
 use crate::trace::TraceError;
 

@@ -157,12 +157,22 @@ fn a_bad_file_is_refused_with_its_line_and_cause() {
         ("kernel-1.tracez", "traceDsm"),
         ("kernel-1.trace.xz", "post-traces-processing"),
         ("kernels/../kernel-1.traceg", "own folder"),
+        ("/etc/kernel-1.traceg", "own folder"),
+        ("kernel-1.traceg\ncudaMalloc,0x10,4", "line 2: \"cudaMalloc,0x10,4\" is neither"),
+        ("kernel-1.traceg,kernel-1.traceg", "give each a line"),
         ("MemcpyHtoD,12\nkernel-1.traceg", "line 1: expected MemcpyHtoD"),
     ];
     for (list, expected) in lists {
         let message = import_texts(list, sample(), false).err().unwrap().to_string();
         assert!(message.contains(expected), "{message}");
     }
+}
+
+#[test]
+fn every_line_of_a_list_counts() {
+    let list = "# by hand\r\n./kernel-1.traceg\r\nmemcpyhtod, 0x10, 4\r\n  kernel-1.traceg # again\r\nMemcpyDtoH,0x10,4";
+    let trace = import_texts(list, sample(), false).unwrap();
+    assert_eq!((trace.launches().count(), trace.events().count()), (2, 4));
 }
 
 #[test]

@@ -26,6 +26,8 @@ pub struct Entry {
     pub values: Vec<String>,
     /// Whether the value is an array.
     pub is_array: bool,
+    /// Whether it is a table with no keys, and so has no value.
+    pub is_table: bool,
     /// Where the key stands in the text.
     pub span: Range<usize>,
 }
@@ -40,6 +42,13 @@ impl Entry {
 impl Source {
     /// Reads the text as TOML, and flattens it. The tables of an array are numbered from 0.
     pub fn toml_entries(&self) -> Result<Vec<Entry>, ConfigError> {
+        let mut entries = self.toml_entries_and_empty_tables()?;
+        entries.retain(|entry| !entry.is_table);
+        Ok(entries)
+    }
+
+    /// The same, for a file in which a table means something by being there.
+    pub fn toml_entries_and_empty_tables(&self) -> Result<Vec<Entry>, ConfigError> {
         let table = DeTable::parse(self.text()).map_err(|error| {
             self.error(error.span().unwrap_or_default(), format!("not valid TOML: {}", error.message()))
         })?;
@@ -72,7 +81,7 @@ fn flatten(prefix: &[String], table: &DeTable, entries: &mut Vec<Entry>) {
                 flatten(&path, inner, entries);
                 continue;
             }
-            DeValue::Table(_) => continue,
+            DeValue::Table(_) => (Vec::new(), false),
             DeValue::Array(items)
                 if !items.is_empty() && items.iter().all(|item| item.get_ref().is_table()) =>
             {
@@ -84,7 +93,8 @@ fn flatten(prefix: &[String], table: &DeTable, entries: &mut Vec<Entry>) {
             DeValue::Array(items) => (items.iter().map(|item| as_typed(item.get_ref())).collect(), true),
             scalar => (vec![as_typed(scalar)], false),
         };
-        entries.push(Entry { name: path.join("."), path, values, is_array, span: key.span() });
+        let is_table = value.get_ref().is_table();
+        entries.push(Entry { name: path.join("."), path, values, is_array, is_table, span: key.span() });
     }
 }
 

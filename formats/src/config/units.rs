@@ -18,6 +18,9 @@ pub enum Unit {
     Address,
 }
 
+/// Below this many bytes a second, a number has lost its unit.
+const SLOWEST_PLAIN_BANDWIDTH: u64 = 1_000_000;
+
 type Suffixes = &'static [(&'static str, u64)];
 
 impl Unit {
@@ -68,6 +71,9 @@ impl Unit {
         if let Some(hex) = digits.strip_prefix("0x") {
             return u64::from_str_radix(hex, 16).map_err(|_| format!("`{text}` is not a hexadecimal number"));
         }
+        if self == Self::BytesPerSecond && counts_bits(text.trim()) {
+            return Err(format!("`{text}` counts bits; divide by 8, and write bytes as in `8GB/s`"));
+        }
         let end = digits.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(digits.len());
         let (number, suffix) = (&digits[..end], digits[end..].trim());
         let mut known = self.suffixes().iter().chain(self.other_suffixes()).chain(&[("", 1)]);
@@ -78,6 +84,17 @@ impl Unit {
         ) else {
             return Err(format!("`{text}` is not {}", self.example()));
         };
+        if scale == 1 && fraction.len() == 3 {
+            return Err(format!("`{text}` may have a point between its thousands; write it without one"));
+        }
+        if self == Self::BytesPerSecond
+            && suffix.is_empty()
+            && (1..SLOWEST_PLAIN_BANDWIDTH).contains(&mantissa)
+        {
+            return Err(format!(
+                "`{text}` has no unit, so it would be bytes a second; write it as in `{text}GB/s`"
+            ));
+        }
         let scaled = u128::from(mantissa) * u128::from(scale);
         match u32::try_from(fraction.len()).ok().and_then(|places| 10u128.checked_pow(places)) {
             Some(divisor) if scaled % divisor == 0 => {
@@ -106,4 +123,10 @@ impl Unit {
             None => value.to_string(),
         }
     }
+}
+
+/// `Gb/s`, `Gbit/s` and `Gbps` do. All in lower case, `gb/s` is only hastily typed.
+fn counts_bits(text: &str) -> bool {
+    let has_capital = text.contains(char::is_uppercase);
+    text.to_ascii_lowercase().contains("bit") || text.ends_with("bps") || has_capital && text.ends_with("b/s")
 }

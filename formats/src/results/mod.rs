@@ -2,6 +2,7 @@
 
 mod launches;
 mod observations;
+mod options;
 mod statistics;
 
 use std::collections::BTreeMap;
@@ -10,6 +11,7 @@ use std::path::{Path, PathBuf};
 
 pub use launches::Launches;
 pub use observations::*;
+pub use options::RunOptions;
 use serde::{Deserialize, Serialize};
 pub use statistics::*;
 
@@ -25,6 +27,9 @@ pub struct RunResult {
     pub schema: u32,
     /// The version of warpreel that ran.
     pub version: String,
+    /// What tells the executable that ran from any other. The command line states it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub build: Option<String>,
     /// The hash of the trace's contents, in hexadecimal.
     pub trace_hash: String,
     /// The program that the trace came from.
@@ -33,8 +38,14 @@ pub struct RunResult {
     pub status: Status,
     /// What a reader of the numbers must know. A status other than complete has its reason here.
     pub warnings: Vec<String>,
+    /// The options that it ran with. The command line states them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub options: Option<RunOptions>,
     /// Every key of the design, as nested objects.
     pub config: serde_json::Value,
+    /// Those of the warnings that came with the design's file.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub config_warnings: Vec<String>,
     /// Each launch that was timed, by index.
     pub launches: Launches,
     /// The launches of each stream, added up.
@@ -64,13 +75,14 @@ pub struct RunResult {
 /// How much of the program a result covers.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
+#[non_exhaustive]
 pub enum Status {
     /// All of the launches that were asked for.
     #[default]
     Complete,
     /// The work up to an instruction cap, which is valid for equal-work studies.
     Capped,
-    /// The run was interrupted, reached its cycle limit, or had an incomplete trace.
+    /// The run was interrupted or reached its cycle limit, or its recording failed or broke off.
     Partial,
 }
 
@@ -182,6 +194,12 @@ impl RunResult {
             }
         }
         flatten(String::new(), &self.config)
+    }
+
+    /// The run's time in seconds, by which designs with different clocks compare.
+    pub fn seconds(&self) -> Option<f64> {
+        let hertz = self.config.pointer("/clock/core")?.as_f64().filter(|&hertz| hertz > 0.0)?;
+        Some(self.total.cycles as f64 / hertz)
     }
 
     /// Writes the result as indented JSON.

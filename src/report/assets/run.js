@@ -82,7 +82,9 @@ function hotLines() {
   }
 }
 
-heading(data.status === "complete" ? data.program : `${data.program} (${data.status})`, `Trace ${data.traceHash}`, [
+const given = Object.entries(data.options ?? {}).filter(([, value]) => value !== null && value !== false);
+const options = given.map(([name, value]) => `, --${name.replaceAll("_", "-")}${value === true ? "" : ` ${value}`}`).join("");
+heading(data.status === "complete" ? data.program : `${data.program} (${data.status})`, `Trace ${data.traceHash}${data.build ? `, build ${data.build}` : ""}${options}`, [
   ["core cycles", data.total.cycles],
   ["warp instructions", data.total.warp_instructions],
   ["thread instructions per cycle", total.ipc],

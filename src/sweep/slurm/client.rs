@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Context, ensure};
 
-use crate::output::write_file;
+use crate::files::write_file;
 
 /// A busy controller times out now and then, which must not end a wait of days.
 const QUERY_TRIES: u32 = 4;

@@ -122,7 +122,7 @@ pub(crate) fn run(
     resources: &Resources,
     patience: Patience,
 ) -> anyhow::Result<()> {
-    interrupt::catch()?;
+    interrupt::catch();
     let folder = sweep.store.folder.join("slurm");
     let mut campaign =
         Campaign { app, sweep, resources, folder, plans: HashMap::new(), attempts: HashMap::new() };

@@ -9,12 +9,12 @@ use anyhow::{Context, ensure};
 use serde::{Deserialize, Serialize};
 use warpreel_formats::config::{Config, Loaded, Setting};
 
+use crate::build_id::EXECUTABLE;
 use crate::cli::App;
-use crate::output::{temporary_beside, write_file};
+use crate::files::{Draft, write_file};
 use crate::scope::Scope;
-use crate::sweep::store::{EXECUTABLE, PointId, Store};
-use crate::sweep::{Point, Sweep};
-use crate::trace_file::TraceFile;
+use crate::sweep::store::{PointId, Store};
+use crate::sweep::{OpenTrace, Point, Sweep};
 
 const JOB_PREFIX: &str = "warpreel-";
 
@@ -103,14 +103,14 @@ impl Plan {
         options.threads = 1;
         let points = self.tasks.get(task).with_context(|| format!("the plan has no task {task}"))?;
         for point in points.iter().filter(|point| !store.has(&point.id)) {
-            let trace = TraceFile::open(&point.trace, None)?.trace;
+            let opened = OpenTrace::open(&point.trace, &self.scope)?;
             ensure!(
-                trace.hash() == point.trace_hash,
+                opened.hash == point.trace_hash,
                 "{} changed after the job was submitted",
                 point.trace.display()
             );
             let design = self.designs.get(point.design).context("the plan lacks a design")?.load(app)?;
-            store.compute(app, &point.id, &trace, &design, &options)?;
+            store.compute(app, &point.id, &opened.trace, &design, &self.scope, &options)?;
         }
         Ok(())
     }
@@ -144,9 +144,9 @@ pub(super) fn copy_executable(store: &Store, folder: &Path) -> anyhow::Result<Pa
     if !path.exists() {
         let copy = || {
             fs::create_dir_all(folder)?;
-            let mut file = temporary_beside(&path)?;
-            std::io::copy(&mut File::open(EXECUTABLE)?, file.as_file_mut())?;
-            file.as_file().set_permissions(fs::Permissions::from_mode(0o755))?;
+            let mut file = Draft::beside(&path)?;
+            std::io::copy(&mut File::open(EXECUTABLE)?, file.file())?;
+            file.file().set_permissions(fs::Permissions::from_mode(0o755))?;
             file.persist(&path)?;
             anyhow::Ok(())
         };

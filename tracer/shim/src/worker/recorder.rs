@@ -83,20 +83,15 @@ impl Recorder {
 }
 
 fn origin() -> Origin {
-    let without_folders = |argument: &str| match argument.split_once('=') {
-        _ if argument.starts_with('/') => process::file_name(argument.as_ref()),
-        Some((option, value)) if value.starts_with('/') => {
-            format!("{option}={}", process::file_name(value.as_ref()))
-        }
-        _ => argument.to_owned(),
-    };
+    let (settings, arguments) = (process::settings(), process::arguments());
     Origin {
         program: process::program_name(),
-        arguments: process::arguments().iter().map(|argument| without_folders(argument)).collect(),
+        withheld_arguments: if settings.keep_arguments { 0 } else { arguments.len() as u32 },
+        arguments: if settings.keep_arguments { arguments } else { Vec::new() },
+        is_part: settings.launches.is_some() || settings.resume.is_some(),
         toolkit: crate::loader::version::known()
             .map(|version| format!("CUDA {}", version / 1000))
             .unwrap_or_default(),
         recorder: env!("CARGO_PKG_VERSION").into(),
-        ..Origin::default()
     }
 }

@@ -1,0 +1,67 @@
+//! Finds the keys that cannot act in a design, because the part that reads them is absent or off.
+
+use warpreel_formats::config::{Config, Kind, Setting, Value};
+
+use crate::cli::App;
+
+/// The keys that give a cache its shape and policies.
+const CACHE_KEYS: [&str; 9] =
+    ["size", "ways", "replacement", "index", "allocate", "mshrs", "mshr_merge", "write_hit", "write_miss"];
+/// Those of them that matter only if something can miss.
+const MISS_KEYS: [&str; 3] = ["replacement", "mshrs", "mshr_merge"];
+/// The keys of the memory chips and their controller, but for the timings.
+const DRAM_KEYS: [&str; 8] = [
+    "scheduler",
+    "bus_width",
+    "burst_length",
+    "data_rate",
+    "banks",
+    "bank_groups",
+    "bank_group_bits",
+    "bank_hash",
+];
+
+/// Why a key cannot change anything in this design, if it cannot.
+pub(crate) fn why_idle(app: &App, config: &Config, key: &str) -> Option<String> {
+    unchosen_owner(app, config, key).or_else(|| switched_off(app, config, key))
+}
+
+fn unchosen_owner(app: &App, config: &Config, key: &str) -> Option<String> {
+    let owners = app.registry.descriptions().filter(|plugin| plugin.keys.iter().any(|own| own.name == key));
+    let owners: Vec<_> = owners.collect();
+    let (first, settings) = (owners.first()?, app.schema.settings(config));
+    let of_family = |family| {
+        settings
+            .iter()
+            .filter(move |it| matches!(it.kind, Kind::Policy(own) | Kind::Policies(own) if own == family))
+    };
+    let chooses = |setting: &Setting, name: &str| match &setting.value {
+        Value::Text(chosen) => chosen == name,
+        Value::List(chosen) => chosen.iter().any(|chosen| chosen == name),
+        _ => false,
+    };
+    if owners.iter().any(|owner| of_family(owner.family).any(|setting| chooses(setting, owner.name))) {
+        return None;
+    }
+    let (family, name) = (first.family, first.name);
+    let chooser = &of_family(family).next()?.name;
+    Some(format!("only the {family} `{name}` reads it; choose that, as in `{chooser}={name}`"))
+}
+
+fn switched_off(app: &App, config: &Config, key: &str) -> Option<String> {
+    let (table, last) = key.rsplit_once('.')?;
+    let part = table.split('.').next()?;
+    let is = |switch: String, value: Value| {
+        let setting = app.schema.setting(config, &switch).ok().filter(|setting| setting.value == value)?;
+        Some(format!("`{switch}` is {}", setting.kind.format(&value)))
+    };
+    let is_dram = part == "dram" && (table == "dram.timing" || DRAM_KEYS.contains(&last));
+    let is_unit = ["issue_slots", "collectors", "in_ports", "out_ports", "ready_slots"].contains(&last);
+    let switches = [
+        (CACHE_KEYS.contains(&last), format!("{part}.enabled"), Value::Flag(false)),
+        (MISS_KEYS.contains(&last), format!("{table}.perfect"), Value::Flag(true)),
+        (is_dram, "dram.perfect".to_owned(), Value::Flag(true)),
+        (is_unit, format!("{table}.units"), Value::Number(0)),
+    ];
+    switches.into_iter().filter(|(applies, ..)| *applies).find_map(|(_, switch, value)| is(switch, value))
+}
