@@ -3,7 +3,6 @@
 // The built-in mechanisms name this crate as outside ones do, so each can be copied as it is.
 extern crate self as warpreel_timing;
 
-pub mod cache;
 mod clock;
 mod compat;
 #[doc(hidden)]
@@ -13,6 +12,7 @@ mod engine;
 mod fabric;
 mod hash;
 mod host;
+mod machine;
 pub mod mechanism;
 pub mod memory;
 mod message;
@@ -30,6 +30,7 @@ pub use engine::{check, replay};
 pub use message::{Request, RequestKind, Requester, SECTOR_BYTES, SEGMENT_BYTES};
 pub use meter::{Meter, WallTimes};
 pub use options::{Options, ReplayError};
+pub use parts::cache;
 pub use plugin::{Description, Family, Plugin, Registry};
 pub use statistics::{Counter, Merge, Ratio, Tally};
 

@@ -72,7 +72,7 @@ pub struct Request {
     pub sectors: u8,
     /// What it asks for.
     pub kind: RequestKind,
-    /// Tells running launches apart. The SM's port sets it.
+    /// Tells running launches apart.
     pub(crate) launch: LaunchSlot,
 }
 
@@ -87,7 +87,7 @@ impl Request {
 
     /// The same request, storing the bytes of the segment whose bits are set.
     pub(crate) fn writing(self, bytes: u128) -> Self {
-        Self { written: std::array::from_fn(|sector| (bytes >> (32 * sector)) as u32), ..self }
+        Self { written: bytes_by_sector(bytes), ..self }
     }
 
     /// Sectors that the replies to this request cover together.
@@ -120,6 +120,12 @@ impl Reply {
     pub(crate) fn carried(&self) -> u8 {
         if self.kind.is_write() { 0 } else { self.sectors }
     }
+}
+
+/// A mask of a segment's bytes, as a mask for each sector.
+#[inline]
+pub(crate) fn bytes_by_sector(bytes: u128) -> [u32; 4] {
+    std::array::from_fn(|sector| (bytes >> (32 * sector)) as u32)
 }
 
 /// The number of sectors in a segment's mask, from a table: baseline x86-64 has no instruction for it.

@@ -1,6 +1,7 @@
 //! The list of built-in policies and mechanisms.
 
-use crate::{Registry, cache, memory};
+use crate::parts::cache;
+use crate::{Registry, memory};
 
 impl Registry {
     /// The policies and mechanisms that come with warpreel.
@@ -8,7 +9,8 @@ impl Registry {
         let mut registry = Self::empty();
         cache::replacement::register(&mut registry);
         cache::set_index::register(&mut registry);
-        crate::sm::register(&mut registry);
+        crate::sm::scheduler::register(&mut registry);
+        crate::mechanism::register(&mut registry);
         crate::dispatch::register(&mut registry);
         memory::address_map::register(&mut registry);
         memory::scheduler::register(&mut registry);

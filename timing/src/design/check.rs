@@ -2,9 +2,9 @@
 
 use warpreel_formats::config::{Config, ConfigError};
 
-use crate::cache::keys::CacheConfig;
 use crate::memory::dram::keys::DramConfig;
 use crate::memory::l2::keys::L2Config;
+use crate::parts::cache::keys::CacheConfig;
 use crate::sm::keys::{
     ConstantCacheConfig, InstructionCacheConfig, L1Config, SharedConfig, SmConfig, TextureCacheConfig,
 };

@@ -8,10 +8,10 @@ use proptest::test_runner::{Config as Cases, RngSeed};
 use warpreel_formats::config::{Config, Key, Kind, Loaded, Source};
 
 use super::schema;
-use crate::cache::keys::WriteHit;
 use crate::clock::ClockConfig;
 use crate::fabric::keys::CrossbarConfig;
 use crate::memory::dram::keys::DramConfig;
+use crate::parts::cache::keys::WriteHit;
 use crate::plugin::MechanismsConfig;
 use crate::sm::keys::{L1Config, SmConfig};
 

@@ -178,7 +178,7 @@ impl<'a> FrontEnd<'a> {
 
     fn take_device_call(&mut self, sm: usize, call: ChildEvent) -> Result<(), ReplayError> {
         let Some(index) = self.placement.launch_on(sm) else { return Ok(()) };
-        let (ChildEvent { cycle, slot, block, warp, kind }, parent) = (call, &mut self.launches[index]);
+        let (ChildEvent { cycle, slot, block, warp, kind, .. }, parent) = (call, &mut self.launches[index]);
         match kind {
             ChildEventKind::Launched(count) => {
                 let count = count as usize;

@@ -154,11 +154,10 @@ impl Ledger {
     }
 
     fn take_from_sm(&mut self, process: &mut SmProcess, payer: Option<u64>, until: Cycle) {
-        let SmProcess { id, sm, charged, .. } = process;
-        let (before, now) = (std::mem::replace(charged, sm.issued()), sm.issued());
-        Instructions { warp: now.0 - before.0, thread: now.1 - before.1 }.drain_into(&mut self.taken);
-        sm.take_counters(until, &mut self.taken);
-        if let Some(profile) = sm.take_profile()
+        let SmProcess { id, sm, .. } = process;
+        let (warp, thread) = sm.take_counters(until, None, &mut self.taken);
+        Instructions { warp, thread }.drain_into(&mut self.taken);
+        if let Some(profile) = sm.take_profile(None)
             && let Some(account) = payer.map(|payer| &self.accounts[&payer]).filter(|account| account.timed)
         {
             self.profile.add(account.kernel, &profile);
@@ -210,7 +209,7 @@ impl Ledger {
         &mut self,
         job: &Job,
         sm: usize,
-        RetiredBlock { slot, number, start, end }: RetiredBlock,
+        RetiredBlock { slot, number, start, end, .. }: RetiredBlock,
     ) {
         let [start_cycle, end_cycle] = [start, end].map(|cycle| self.timed(cycle + 1));
         if let Some(timeline) = self.timeline.as_mut().filter(|_| job.timed) {

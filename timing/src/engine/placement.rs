@@ -14,7 +14,8 @@ use super::swap::SwapSpace;
 use crate::dispatch::keys::LaunchConfig;
 use crate::dispatch::{BlockDispatcher, Vacancy};
 use crate::host::lock;
-use crate::sm::Sm;
+use crate::message::LaunchSlot;
+use crate::sm::{Assignment, Core};
 use crate::{Cycle, NEVER, ReplayError};
 
 /// What the dispatcher knows of an SM.
@@ -69,10 +70,10 @@ impl<'a> Placement<'a> {
             return Err(error.into());
         }
         (process.is_paused, process.pause_after) = (false, NEVER);
-        process.sm.retired.drain(..).for_each(|block| ledger.note_block(&running.job, sm, block));
+        process.sm.take_retired().for_each(|block| ledger.note_block(&running.job, sm, block));
         self.touched.push(sm);
         if running.has_blocks_to_dispatch() {
-            self.vacancies.extend(vacancy(sm, &process.sm, running.job.occupancy.blocks));
+            self.vacancies.extend(vacancy(sm, &*process.sm, running.slot()));
         } else if process.is_quiet() {
             drop(process);
             self.unbind(sm, index, now, launches, ledger);
@@ -165,10 +166,12 @@ impl<'a> Placement<'a> {
             ledger.charge_sm(process, None, now + 1);
         }
         let job = &launches[index].job;
-        let (warps, blocks) = (job.traced.launch.warps_per_block() as u32, job.occupancy.blocks);
+        let (warps_per_block, blocks_per_sm) =
+            (job.traced.launch.warps_per_block() as u32, job.occupancy.blocks);
         let placed = launches.place(index)?;
-        process.sm.assign(&placed.code, warps, blocks);
-        (process.is_bound, process.port.launch) = (true, placed.slot);
+        let (launch, code) = (placed.slot, placed.code.clone());
+        process.sm.assign(&Assignment { launch, code, warps_per_block, blocks_per_sm });
+        process.is_bound = true;
         launches[index].sms += 1;
         self.sms[sm].launch = Some(index);
         self.idle -= 1;
@@ -179,11 +182,12 @@ impl<'a> Placement<'a> {
     fn unbind(&mut self, sm: usize, index: u64, now: Cycle, launches: &mut Launches, ledger: &mut Ledger) {
         let (process, occupant) = (&mut *lock(&self.machine.sms[sm]), &mut self.sms[sm]);
         ledger.charge_sm(process, Some(index), now + 1);
+        process.sm.release(launches[index].slot().unwrap_or_default());
         launches[index].sms -= 1;
         occupant.launch = occupant.swapped.swap_in(process, ledger, now);
         match occupant.launch {
-            Some(parent) => {
-                (process.port.launch, process.pause_after) = (launches[parent].slot().unwrap_or(0), now + 1);
+            Some(_) => {
+                process.pause_after = now + 1;
                 self.touched.push(sm);
             }
             None => (process.is_bound, self.idle) = (false, self.idle + 1),
@@ -202,9 +206,15 @@ impl<'a> Placement<'a> {
             (&mut launches[index], &mut *lock(&self.machine.sms[sm]));
         let (number, block) = running.next_block()?;
         let cut = running.job.cut.as_ref().filter(|cut| cut.whole_blocks == number);
-        core.start_block(now, number, &block, cut.map_or(&[], |cut| &cut.steps))?;
+        core.start_block(
+            now,
+            running.slot().unwrap_or_default(),
+            number,
+            &block,
+            cut.map_or(&[], |cut| &cut.steps),
+        )?;
         let has_more = running.has_blocks_to_dispatch();
-        if has_more && vacancy(sm, core, running.job.occupancy.blocks).is_some() {
+        if has_more && vacancy(sm, &**core, running.slot()).is_some() {
             *pause_after = now + 1;
         }
         self.touched.push(sm);
@@ -269,8 +279,6 @@ impl<'a> Placement<'a> {
     }
 }
 
-/// An empty SM has room whatever its mechanisms say, or a launch could never end.
-fn vacancy(id: usize, sm: &Sm, blocks_per_sm: u32) -> Option<Vacancy> {
-    let resident = sm.resident_blocks();
-    (resident < blocks_per_sm.min(sm.block_cap().max(1))).then_some(Vacancy { sm: id as u32, resident })
+fn vacancy(id: usize, sm: &dyn Core, launch: Option<LaunchSlot>) -> Option<Vacancy> {
+    sm.can_start(launch?).then(|| Vacancy { sm: id as u32, resident: sm.resident_blocks() })
 }

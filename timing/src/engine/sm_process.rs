@@ -6,12 +6,14 @@ use warpreel_formats::trace::TraceError;
 use super::machine::Machine;
 use super::step::{Outcome, Stage, Step};
 use crate::clock::ClockConfig;
+use crate::dispatch::keys::LaunchConfig;
 use crate::fabric::keys::CrossbarConfig;
 use crate::host::lock;
+use crate::memory::dram::keys::DramConfig;
 use crate::parts::Port;
 use crate::parts::credit::Credit;
 use crate::parts::packet::Flits;
-use crate::sm::{ChildEvent, Sm};
+use crate::sm::{self, ChildEvent, Core, Progress, Site};
 use crate::{Cycle, NEVER, Registry};
 
 /// An SM that mechanisms keep waking is taken to be stuck when it has not issued for this long.
@@ -25,11 +27,26 @@ pub(super) struct Report {
     pub(super) has_child_events: bool,
 }
 
+/// An empty SM.
+pub(super) fn build_core(
+    id: u16,
+    config: &Config,
+    registry: &Registry,
+    profile: bool,
+) -> Result<Box<dyn Core>, ConfigError> {
+    let site = Site {
+        id,
+        apart_from_data: u64::from(DramConfig::of(config).channels) << 48,
+        launch_call: LaunchConfig::of(config).call_latency.into(),
+        launch_call_per_child: LaunchConfig::of(config).call_latency_per_child.into(),
+        profile,
+    };
+    sm::build(&site, config, registry)
+}
+
 pub(super) struct SmProcess {
     pub(super) id: u16,
-    pub(super) sm: Sm,
-    /// Its warp and thread instructions when they were last charged.
-    pub(super) charged: (u64, u64),
+    pub(super) sm: Box<dyn Core>,
     pub(super) port: Port,
     /// Whether it belongs to a launch. One that does not is left alone.
     pub(super) is_bound: bool,
@@ -57,9 +74,8 @@ impl SmProcess {
         let flits = Flits::new(crossbar.flit_size.into());
         Ok(Self {
             id,
-            sm: Sm::new(id, config, registry, profile)?,
+            sm: build_core(id, config, registry, profile)?,
             port: Port::new(flits, flit_cycles, crossbar.send_buffer, Credit::new(room.into(), window)),
-            charged: (0, 0),
             is_bound: false,
             pause_after: NEVER,
             is_paused: false,
@@ -71,7 +87,7 @@ impl SmProcess {
 
     /// Whether it has no block and awaits no reply.
     pub(super) fn is_quiet(&self) -> bool {
-        self.sm.resident_blocks() == 0 && self.port.awaited == 0
+        self.sm.is_quiet(&self.port)
     }
 
     /// Whether it can do nothing until the children of a block end.
@@ -97,50 +113,36 @@ impl SmProcess {
         let id = usize::from(self.id);
         let mut outcome = Outcome::IDLE;
         if self.is_bound && !self.is_paused {
-            let before = self.sm.issued().0;
-            let paused = self.advance(step.end).unwrap_or_else(|error| {
+            let until = step.end.min(self.pause_after.saturating_add(1));
+            let progress = self.sm.advance(until, &mut self.port).unwrap_or_else(|error| {
                 self.error = Some(error);
-                Some(step.end - 1)
+                Progress {
+                    paused: Some(step.end - 1),
+                    instructions: 0,
+                    wake: 0,
+                    is_busy: false,
+                    has_events: false,
+                }
             });
+            let paused = progress.paused.or((self.pause_after < step.end).then_some(self.pause_after));
             self.is_paused = paused.is_some();
-            let has_child_events = !self.sm.child_events.is_empty();
-            if self.is_paused || has_child_events {
-                self.child_events.append(&mut self.sm.child_events);
-                lock(&machine.reports).push(Report { sm: self.id, paused, has_child_events });
+            if self.is_paused || progress.has_events {
+                self.child_events.extend(self.sm.take_events());
+                lock(&machine.reports).push(Report {
+                    sm: self.id,
+                    paused,
+                    has_child_events: progress.has_events,
+                });
             }
-            outcome.instructions = self.sm.issued().0 - before;
+            (outcome.instructions, outcome.is_busy) = (progress.instructions, progress.is_busy);
             outcome.messages = machine.links.from_sms[id].post(step, &mut self.port.outbox);
             if outcome.instructions > 0 {
                 self.last_issue = step.end;
-            } else {
-                outcome.is_busy = self.sm.is_in_timed_wait();
             }
-            outcome.wake = self.sm.next_wake(&self.port).min(self.pause_after);
+            outcome.wake = progress.wake.min(self.pause_after);
         }
         machine.links.to_sms[id].set_drained(step, self.port.taken);
         outcome
-    }
-
-    /// Returns the cycle after which it paused.
-    fn advance(&mut self, end: Cycle) -> Result<Option<Cycle>, TraceError> {
-        let until = end.min(self.pause_after.saturating_add(1));
-        if self.sm.resident_blocks() > 0 {
-            if let Some(cycle) = self.sm.advance(until, &mut self.port)? {
-                return Ok(Some(cycle));
-            }
-        } else {
-            // The launch can end in the very cycle of the last reply.
-            while self.port.awaited > 0
-                && let cycle = self.sm.next_wake(&self.port)
-                && cycle < until
-            {
-                self.sm.advance(cycle + 1, &mut self.port)?;
-                if self.port.awaited == 0 {
-                    return Ok(Some(cycle));
-                }
-            }
-        }
-        Ok((self.pause_after < end).then_some(self.pause_after))
     }
 
     pub(super) fn diagnose(&self, out: &mut Vec<String>) {

@@ -5,8 +5,8 @@
 
 use super::Inputs;
 use super::ledger::Ledger;
-use super::sm_process::SmProcess;
-use crate::sm::Sm;
+use super::sm_process::{SmProcess, build_core};
+use crate::sm::Core;
 use crate::{Cycle, ReplayError};
 
 /// CUDA's limit on how deeply parents can wait for children.
@@ -14,8 +14,7 @@ const MAX_SYNC_DEPTH: usize = 24;
 
 /// The whole state of an SM, put aside.
 struct Parked {
-    sm: Sm,
-    charged: (u64, u64),
+    sm: Box<dyn Core>,
     launch: Option<u64>,
     /// Block slots whose children have ended meanwhile.
     released: Vec<u32>,
@@ -25,7 +24,6 @@ impl Parked {
     /// Changes places with an SM's state at the end of cycle `now`.
     fn exchange(&mut self, process: &mut SmProcess, ledger: &mut Ledger, now: Cycle) {
         std::mem::swap(&mut process.sm, &mut self.sm);
-        std::mem::swap(&mut process.charged, &mut self.charged);
         // The time for which it was away has been charged to the state that was there.
         ledger.discard(process, now + 1);
         process.sm.resume_after(now);
@@ -59,8 +57,8 @@ impl SwapSpace {
         let mut other = match self.spares.pop() {
             Some(spare) => spare,
             None => {
-                let sm = Sm::new(process.id, inputs.config, inputs.registry, inputs.options.profile)?;
-                Parked { sm, charged: (0, 0), launch: None, released: Vec::new() }
+                let sm = build_core(process.id, inputs.config, inputs.registry, inputs.options.profile)?;
+                Parked { sm, launch: None, released: Vec::new() }
             }
         };
         other.exchange(process, ledger, now);

@@ -5,14 +5,16 @@
 mod bypass_range;
 mod ccws;
 mod mrpb;
-mod sm;
 mod stride_prefetch;
 mod throttle;
 
-pub use self::sm::{Hold, Intake, Issue, L1Operation, L1Request, Lookup, Route, SmControl, SmMechanism};
 use crate::Registry;
 pub use crate::memory::mechanism::{L2Event, L2Outcome, PartitionControl, PartitionMechanism};
-pub use crate::sm::{Failure, ResidentBlock, SlotUse};
+pub use crate::parts::cache::Failure;
+pub use crate::sm::mechanism::{
+    Hold, Intake, Issue, L1Operation, L1Request, Lookup, Route, SmControl, SmMechanism,
+};
+pub use crate::sm::{ResidentBlock, SlotUse};
 
 /// Adds the mechanisms that come with warpreel.
 pub(crate) fn register(registry: &mut Registry) {

@@ -2,10 +2,9 @@
 
 use warpreel_formats::config::Config;
 
-use crate::cache::Line;
 use crate::message::LaunchSlot;
+use crate::parts::cache::{Failure, Line};
 use crate::plugin::MechanismsConfig;
-use crate::sm::Failure;
 use crate::{Cycle, Family, NEVER, Registry, Request, RequestKind, Requester, SECTOR_BYTES, Tally};
 
 /// What a lookup in the L2 found.

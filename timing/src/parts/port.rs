@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use super::credit::Credit;
 use super::packet::{Flits, Timed};
-use crate::message::{LaunchSlot, Reply, Request, sector_count};
+use crate::message::{Reply, Request, sector_count};
 use crate::{Cycle, NEVER};
 
 /// Fractions of a core cycle in which the link's time is kept, as a shift.
@@ -27,7 +27,6 @@ pub(crate) struct Port {
     pub(crate) taken: u64,
     /// Sectors asked for whose replies the SM has not taken.
     pub(crate) awaited: u64,
-    pub(crate) launch: LaunchSlot,
     /// The end of the window. More credit may be known then.
     pub(crate) horizon: Cycle,
 }
@@ -45,7 +44,6 @@ impl Port {
             inbox: VecDeque::new(),
             taken: 0,
             awaited: 0,
-            launch: 0,
             horizon: NEVER,
         }
     }
@@ -66,7 +64,7 @@ impl Port {
         self.link_free = self.link_free.max(now << FRACTION) + u64::from(flits) * self.flit_time;
         self.credit.spend(flits);
         self.awaited += u64::from(request.answered_sectors());
-        self.outbox.push(Timed { at: now, item: Request { launch: self.launch, ..request } });
+        self.outbox.push(Timed { at: now, item: request });
     }
 
     /// The oldest reply. It may lie in the future: see [`Reply::arrival`]. Every reply that arrives

@@ -1,5 +1,6 @@
 //! A kernel's instructions, decoded once for one design into what each pipeline stage needs.
 
+use std::ops::Index;
 use std::sync::Arc;
 
 use smallvec::SmallVec;
@@ -8,10 +9,12 @@ use warpreel_formats::trace::{
     Arithmetic, Instruction, Kernel, MemoryOp, NumberKind, OpClass, Register, RegisterRole, Space,
 };
 
-use super::operands::{BankSet, Reads};
+use super::register_banks::{BankSet, Reads};
 use super::scoreboard::{PackedRegisters, RegisterIndex, RegisterLists};
 use super::statistics::Work;
-use super::units::UnitClass;
+use super::unit_class::UnitClass;
+use super::{MAX_WARPS, WarpSet, WarpSlot};
+use crate::machine;
 use crate::sm::keys::{ArithmeticCycles, OpCycles, SmConfig};
 
 /// Multiply-adds in the matrix instruction that the config gives times for.
@@ -72,6 +75,8 @@ pub(crate) struct KernelCode {
     pub kernel: Arc<Kernel>,
     pub ops: Vec<Op>,
     pub details: Vec<OpDetail>,
+    /// For each op, the index of the traced instruction that it stands for.
+    origins: Vec<u32>,
     /// One more than the highest [`RegisterIndex`].
     pub register_count: usize,
 }
@@ -79,15 +84,52 @@ pub(crate) struct KernelCode {
 impl KernelCode {
     pub fn new(kernel: &Arc<Kernel>, config: &Config) -> Self {
         let mut decoder = Decoder { sm: SmConfig::of(config), indices: Default::default() };
-        let layout = Layout::of(kernel);
+        let (layout, machine_code) = (Layout::of(kernel), machine::translate(kernel));
         let (ops, details) =
-            kernel.instructions.iter().map(|instruction| decoder.decode(instruction, &layout)).unzip();
+            machine_code.iter().map(|each| decoder.decode(&each.instruction, &layout)).unzip();
         Self {
             kernel: kernel.clone(),
             ops,
             details,
+            origins: machine_code.iter().map(|each| each.origin).collect(),
             register_count: RegisterIndex::FIRST as usize + decoder.indices.len(),
         }
+    }
+
+    /// The index in the traced kernel of an op.
+    #[inline(always)]
+    pub fn origin(&self, op: u32) -> u32 {
+        self.origins.get(op as usize).copied().unwrap_or(op)
+    }
+}
+
+/// The code that each warp slot of an SM runs.
+pub(crate) struct Code([Arc<KernelCode>; MAX_WARPS]);
+
+impl Default for Code {
+    fn default() -> Self {
+        let none = Arc::<KernelCode>::default();
+        Self(std::array::from_fn(|_| none.clone()))
+    }
+}
+
+impl Code {
+    pub fn give(&mut self, warps: WarpSet, code: &Arc<KernelCode>) {
+        for warp in warps.iter() {
+            // Threads would fight over the count of references.
+            if !Arc::ptr_eq(&self.0[warp.index()], code) {
+                self.0[warp.index()] = code.clone();
+            }
+        }
+    }
+}
+
+impl Index<WarpSlot> for Code {
+    type Output = KernelCode;
+
+    #[inline(always)]
+    fn index(&self, warp: WarpSlot) -> &KernelCode {
+        &self.0[warp.index()]
     }
 }
 

@@ -5,12 +5,14 @@ use std::collections::VecDeque;
 use warpreel_formats::config::{Config, ConfigError};
 use warpreel_formats::results::ISSUE_SLOTS;
 
-use super::lsu::DelayLine;
-use super::state::{MAX_CAUSES, State};
-use super::{Failure, MAX_WARPS, SlotUse, WarpSet, WarpSlot};
-use crate::mechanism::{Intake, L1Request, Lookup, Route, SmControl, SmMechanism};
+use super::accounts::{Accounts, MAX_CAUSES};
+use super::keys::L1Config;
+use super::mechanism::{Intake, L1Request, Lookup, Route, SmControl, SmMechanism};
+use super::warp::Warps;
+use super::{MAX_WARPS, ResidentBlock, SlotUse, WarpSet, WarpSlot};
+use crate::parts::cache::Failure;
+use crate::parts::delay::DelayLine;
 use crate::plugin::MechanismsConfig;
-use crate::sm::keys::L1Config;
 use crate::{Counter, Cycle, Description, Family, NEVER, Registry, Tally};
 
 /// The hooks of [`SmMechanism`].
@@ -30,7 +32,7 @@ pub(crate) enum Hook {
 /// Warps that a mechanism holds for one reason.
 pub(crate) struct Held {
     pub name: &'static str,
-    /// Where in [`State::slots`] the lost slots are charged.
+    /// Where in an account's issue slots the lost slots are charged.
     pub cause: usize,
     pub warps: WarpSet,
     pub loads: WarpSet,
@@ -57,28 +59,28 @@ pub(crate) struct Orders {
 pub(crate) struct Mechanisms {
     hooks: u32,
     /// Whether the issue stage has to look again.
-    pub changed: bool,
+    changed: bool,
     /// Whether the L1 has to ask for requests in the next cycle.
-    pub poll_l1: bool,
-    pub wake: Cycle,
-    pub held: WarpSet,
-    pub loads_held: WarpSet,
-    pub demoted: WarpSet,
-    pub block_cap: u32,
-    pub members: Vec<(Box<dyn SmMechanism>, Orders)>,
-    pub prefetches: VecDeque<L1Request>,
+    poll_l1: bool,
+    wake: Cycle,
+    held: WarpSet,
+    loads_held: WarpSet,
+    demoted: WarpSet,
+    block_cap: u32,
+    /// The last cap that the engine can know of.
+    known_cap: u32,
+    members: Vec<(Box<dyn SmMechanism>, Orders)>,
+    prefetches: VecDeque<L1Request>,
     /// The stall causes that they declare.
-    pub causes: Vec<Counter>,
-    /// Issue slots by cause that are no longer in the SM's own counts.
-    drained_slots: Vec<u64>,
+    causes: Vec<Counter>,
     /// The L1's line size, if there is an L1.
-    pub line_bytes: Option<u64>,
+    line_bytes: Option<u64>,
 }
 
 impl Mechanisms {
     pub fn new(config: &Config, registry: &Registry) -> Result<Self, ConfigError> {
         let line_bytes = L1Config::of(config).enabled.then_some(L1Config::of(config).cache.line_size.into());
-        let mut all = Self { line_bytes, ..Self::default() };
+        let mut all = Self { line_bytes, known_cap: u32::MAX, ..Self::default() };
         for name in &MechanismsConfig::of(config).mechanisms {
             let description = *registry.describe(<dyn SmMechanism>::NAME, name)?;
             let Some(build) = registry.find::<dyn SmMechanism>(name) else { continue };
@@ -107,7 +109,6 @@ impl Mechanisms {
         if all.causes.len() > most {
             return Err(ConfigError::new(format!("the mechanisms declare more than {most} stall causes")));
         }
-        all.drained_slots = vec![0; MAX_CAUSES];
         all.combine_orders();
         Ok(all)
     }
@@ -124,6 +125,65 @@ impl Mechanisms {
 
     pub fn orders(&self) -> impl Iterator<Item = &Orders> {
         self.members.iter().map(|(_, orders)| orders)
+    }
+
+    /// The stall causes that they declare.
+    pub fn causes(&self) -> &[Counter] {
+        &self.causes
+    }
+
+    /// The next cycle in which one wants to be woken.
+    #[inline(always)]
+    pub fn wake(&self) -> Cycle {
+        self.wake
+    }
+
+    /// The warps that they hold, if those in `loading` are about to load through the L1.
+    #[inline(always)]
+    pub fn held(&self, loading: WarpSet) -> WarpSet {
+        self.held | self.loads_held & loading
+    }
+
+    #[inline(always)]
+    pub fn demoted(&self) -> WarpSet {
+        self.demoted
+    }
+
+    /// The most blocks that they allow.
+    pub fn block_cap(&self) -> u32 {
+        self.block_cap
+    }
+
+    /// Whether that has risen since the last call.
+    #[inline]
+    pub fn has_raised_cap(&mut self) -> bool {
+        std::mem::replace(&mut self.known_cap, self.block_cap) < self.block_cap
+    }
+
+    /// Whether their orders have changed since the issue stage last acknowledged them.
+    #[inline(always)]
+    pub fn have_new_orders(&self) -> bool {
+        self.changed
+    }
+
+    #[inline(always)]
+    pub fn acknowledge_orders(&mut self) {
+        self.changed = false;
+    }
+
+    /// Notes that the L1 has to ask them for requests in the next cycle.
+    #[inline]
+    pub fn poll_l1(&mut self) {
+        self.poll_l1 = true;
+    }
+
+    #[inline]
+    pub fn take_l1_poll(&mut self) -> bool {
+        std::mem::take(&mut self.poll_l1)
+    }
+
+    pub fn next_prefetch(&mut self) -> Option<L1Request> {
+        self.prefetches.pop_front()
     }
 
     fn combine_orders(&mut self) {
@@ -160,8 +220,8 @@ impl Mechanisms {
         self.combine_orders();
     }
 
-    /// Also empties `slots`, the SM's count for each cause.
-    pub fn drain_counters(&mut self, slots: &mut [u64], tally: &mut Tally) {
+    /// `slots` is the SM's count for each cause since the last call.
+    pub fn drain_counters(&mut self, slots: &[u64], tally: &mut Tally) {
         for (mechanism, Orders { description, holds, .. }) in &mut self.members {
             mechanism.drain_counters(tally);
             let charged = |counter: &Counter| {
@@ -169,20 +229,27 @@ impl Mechanisms {
             };
             tally.add(description.counters, &description.counters.iter().map(charged).collect::<Vec<_>>());
         }
-        self.drained_slots.iter_mut().zip(slots).for_each(|(total, count)| *total += std::mem::take(count));
     }
 }
 
-impl State {
+/// An SM's mechanisms, with all that they may see of it.
+pub(crate) struct Hooks<'a> {
+    pub now: Cycle,
+    pub warps: &'a Warps,
+    pub blocks: &'a [ResidentBlock],
+    pub accounts: &'a Accounts,
+    pub mechanisms: &'a mut Mechanisms,
+}
+
+impl Hooks<'_> {
     /// Calls a hook of one mechanism.
     fn call<T>(&mut self, member: usize, hook: impl FnOnce(&mut dyn SmMechanism, &mut SmControl) -> T) -> T {
-        let Mechanisms { members, prefetches, line_bytes, drained_slots, .. } = &mut self.mechanisms;
+        let Mechanisms { members, prefetches, line_bytes, .. } = &mut *self.mechanisms;
         let (mechanism, orders) = &mut members[member];
-        let (now, warps, blocks, slots) =
-            (self.now, &self.warps, &self.blocks[..], [&self.slots[..], drained_slots]);
+        let Self { now, warps, blocks, accounts, .. } = *self;
         let before = (orders.hooks, orders.wake, prefetches.len());
         let mut control =
-            SmControl { now, warps, blocks, slots, orders, prefetches, line_bytes: *line_bytes };
+            SmControl { now, warps, blocks, accounts, orders, prefetches, line_bytes: *line_bytes };
         let answer = hook(mechanism.as_mut(), &mut control);
         let changed = orders.changed;
         if changed || before != (orders.hooks, orders.wake, prefetches.len()) {
@@ -214,8 +281,9 @@ impl State {
         });
     }
 
+    /// Wakes those whose time has come.
     #[cold]
-    pub fn wake_mechanisms(&mut self) {
+    pub fn wake(&mut self) {
         for member in 0..self.mechanisms.members.len() {
             if self.mechanisms.members[member].1.wake <= self.now {
                 self.mechanisms.members[member].1.wake = NEVER;
@@ -266,10 +334,6 @@ impl State {
             self.mechanisms.members[member].1.kept -= 1;
             Some(request)
         })
-    }
-
-    pub fn next_prefetch(&mut self) -> Option<L1Request> {
-        self.mechanisms.prefetches.pop_front()
     }
 
     pub fn looked_up(&mut self, request: &L1Request, outcome: Lookup) {

@@ -1,12 +1,14 @@
 //! The keys of an SM and of its memories.
 
-use warpreel_formats::config::{KIB, Kind, Nesting, section};
+use warpreel_formats::config::{KIB, Kind, Nesting, choice, section};
 
-use crate::cache::keys::{Allocate, CacheConfig, WriteHit, WriteMiss};
+use crate::parts::cache::keys::{Allocate, CacheConfig, WriteHit, WriteMiss};
 
 section! {
     /// The streaming multiprocessors.
     pub struct SmConfig in "sm" {
+        /// The kind of core.
+        model: Model = Model::Fermi;
         /// SMs in the GPU.
         count: u32 = 15 => Kind::count(1, 1024);
         /// Resident threads per SM, a multiple of 32.
@@ -61,6 +63,14 @@ section! {
         latency: OpCycles = OpCycles::default();
         /// Cycles from the start of an operation until its unit takes the next.
         interval: OpCycles = OpCycles::intervals();
+    }
+}
+
+choice! {
+    /// The kinds of core.
+    pub enum Model {
+        /// One fetch stage, operand collectors and shared result buses.
+        Fermi = "fermi",
     }
 }
 

@@ -1,7 +1,8 @@
 //! Some of an SM's counters, by the instruction that caused them.
 
-use super::statistics::Failure;
+use super::statistics::FailedLookups;
 use crate::Counter;
+use crate::parts::cache::Failure;
 
 /// The profile's first columns. Failed lookups by cause follow, and then issue slots by cause.
 #[derive(Clone, Copy)]
@@ -37,15 +38,20 @@ pub(crate) struct Profile {
 
 impl Profile {
     pub fn new<'a>(slot_causes: impl Iterator<Item = &'a Counter>) -> Self {
-        let failures = Failure::DECLARED.iter().map(|counter| counter.name);
+        let failures = FailedLookups::DECLARED.iter().map(|counter| counter.name);
         let columns =
             NAMES.into_iter().chain(failures).chain(slot_causes.map(|counter| counter.name)).collect();
         Self { columns, cells: Vec::new() }
     }
 
+    /// The same columns, with no counts.
+    pub fn blank(&self) -> Self {
+        Self { columns: self.columns.clone(), cells: Vec::new() }
+    }
+
     /// The counts so far. The profile starts again from zero.
     pub fn take(&mut self) -> Self {
-        Self { columns: self.columns.clone(), cells: std::mem::take(&mut self.cells) }
+        Self { cells: std::mem::take(&mut self.cells), ..self.blank() }
     }
 
     /// Each instruction's index, and its count in each column.
@@ -62,7 +68,7 @@ impl Profile {
     }
 
     pub fn add_slots(&mut self, instruction: Option<u32>, cause: usize, count: u64) {
-        self.add_at(instruction, NAMES.len() + Failure::COUNT + cause, count);
+        self.add_at(instruction, NAMES.len() + FailedLookups::DECLARED.len() + cause, count);
     }
 
     #[cold]

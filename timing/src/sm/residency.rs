@@ -1,18 +1,43 @@
-//! Blocks coming to an SM and leaving it.
+//! The launches and blocks on an SM, and the slots that they hold.
 
 use std::sync::Arc;
 
-use warpreel_formats::trace::{Block, TraceError};
+use super::accounts::Accounts;
+use super::{KernelCode, WarpSet, WarpSlot};
+use crate::Cycle;
+use crate::message::LaunchSlot;
 
-use super::hooks::Hook;
-use super::stall::Stall;
-use super::warp::Wait;
-use super::{KernelCode, MAX_WARPS, ResidentBlock, Sm, WarpSet};
-use crate::{Cycle, NEVER};
+/// A launch that an SM is to run blocks of.
+#[derive(Clone, Debug)]
+pub(crate) struct Assignment {
+    pub launch: LaunchSlot,
+    pub code: Arc<KernelCode>,
+    pub warps_per_block: u32,
+    /// The most of its blocks that an SM holds.
+    pub blocks_per_sm: u32,
+}
+
+/// A block on an SM.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct ResidentBlock {
+    /// Its number in the grid.
+    pub number: u64,
+    /// The SM's block slot that it has.
+    pub slot: u32,
+    /// Its warp slots, those of warps that have ended too.
+    pub warps: WarpSet,
+    /// The cycle in which it was dispatched.
+    pub start: Cycle,
+    pub(crate) launch: LaunchSlot,
+    /// Like `slot`, but counted among the blocks of its own launch.
+    pub(crate) place: u8,
+}
 
 /// A block whose slot is free again.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct RetiredBlock {
+    pub launch: LaunchSlot,
     pub slot: u32,
     pub number: u64,
     /// The cycles at whose ends it came and left.
@@ -20,137 +45,127 @@ pub(crate) struct RetiredBlock {
     pub end: Cycle,
 }
 
-impl Sm {
-    /// Readies an empty SM for blocks of a launch, of which it will hold at most `blocks_per_sm`.
-    pub fn assign(&mut self, code: &Arc<KernelCode>, warps_per_block: u32, blocks_per_sm: u32) {
-        self.state.code = code.clone();
-        let local = &mut self.lsu.planner.local;
-        (local.warps_per_block, local.blocks_per_sm) = (warps_per_block.max(1).into(), blocks_per_sm.into());
-        self.state.block_slots.resize(blocks_per_sm as usize, ResidentBlock::default());
-        self.barriers.resize(blocks_per_sm as usize, Default::default());
-        self.state.tell(Hook::Rare, |mechanism, sm| mechanism.launch_started(sm, blocks_per_sm));
+pub(crate) struct Residency {
+    /// Oldest first.
+    blocks: Vec<ResidentBlock>,
+    /// What each block slot holds or last held.
+    block_slots: Vec<ResidentBlock>,
+    launches: Vec<Assignment>,
+    warp_slots: WarpSet,
+    /// Warp slots that no block holds.
+    free: WarpSet,
+    /// The first cycle whose resident warps have not been counted.
+    counted: Cycle,
+    retired: Vec<RetiredBlock>,
+}
+
+impl Residency {
+    pub fn new(warp_slots: u32) -> Self {
+        let warp_slots = WarpSet::below(warp_slots as usize);
+        Self {
+            blocks: Vec::new(),
+            block_slots: Vec::new(),
+            launches: Vec::new(),
+            warp_slots,
+            free: warp_slots,
+            counted: 0,
+            retired: Vec::new(),
+        }
     }
 
-    pub fn resident_blocks(&self) -> u32 {
-        self.state.blocks.len() as u32
+    /// Oldest first.
+    #[inline(always)]
+    pub fn blocks(&self) -> &[ResidentBlock] {
+        &self.blocks
     }
 
-    /// The most blocks that its mechanisms allow.
-    pub fn block_cap(&self) -> u32 {
-        self.state.mechanisms.block_cap
+    #[inline(always)]
+    pub fn is_empty(&self) -> bool {
+        self.blocks.is_empty()
     }
 
-    /// Starts a block at the end of cycle `now`, in the lowest free slot, which it returns.
-    /// A warp that `caps` has an entry for runs at most that many steps.
-    pub fn start_block(
-        &mut self,
-        now: Cycle,
-        number: u64,
-        trace: &Block,
-        caps: &[u64],
-    ) -> Result<u32, TraceError> {
-        self.resume_after(now);
-        self.count_occupancy(now + 1);
-        let taken = self.state.blocks.iter().fold(0u64, |taken, block| taken | 1 << block.slot);
-        let (slot, size) = (taken.trailing_ones(), self.lsu.planner.local.warps_per_block as usize);
-        let first = slot as usize * size;
-        let warps = WarpSet::below(first + size) - WarpSet::below(first);
-        let block = ResidentBlock { number, slot, warps, start: now };
-        self.state.blocks.push(block);
-        self.state.block_slots[slot as usize] = block;
-        self.barriers[slot as usize] = Default::default();
-        self.counts.blocks += 1;
-        self.serial = self.serial.wrapping_add(1);
-        self.state.warps.resident |= warps;
-        self.state.warps.running |= warps;
+    #[inline]
+    pub fn block_in(&self, slot: u32) -> &ResidentBlock {
+        &self.block_slots[slot as usize]
+    }
 
-        for (index, warp_slot) in warps.iter().enumerate() {
-            let (registers, tracks_loads) = (self.state.code.register_count, self.state.warps.tracks_loads);
-            let warp = &mut self.state.warps[warp_slot];
-            trace.open_warp(index, &mut warp.cursor);
-            if let Some(&steps) = caps.get(index) {
-                warp.cursor.truncate(steps);
+    /// The oldest of some warps. Within a block, lower slots are older.
+    pub fn oldest(&self, warps: WarpSet) -> Option<WarpSlot> {
+        self.blocks.iter().find_map(|block| (block.warps & warps).first())
+    }
+
+    pub fn blocks_of(&self, launch: LaunchSlot) -> u32 {
+        self.blocks.iter().filter(|block| block.launch == launch).count() as u32
+    }
+
+    pub fn assignment(&self, launch: LaunchSlot) -> Option<&Assignment> {
+        self.launches.iter().find(|assignment| assignment.launch == launch)
+    }
+
+    pub fn assign(&mut self, assignment: &Assignment) {
+        self.launches.push(assignment.clone());
+    }
+
+    pub fn release(&mut self, launch: LaunchSlot) {
+        self.launches.retain(|assignment| assignment.launch != launch);
+    }
+
+    /// Whether another block of a launch finds its slots.
+    pub fn has_room(&self, launch: LaunchSlot) -> bool {
+        self.assignment(launch).is_some_and(|assignment| {
+            self.blocks_of(launch) < assignment.blocks_per_sm
+                && self.free.len() >= assignment.warps_per_block.max(1) as usize
+        })
+    }
+
+    /// Gives a block the lowest free slots.
+    pub fn admit(&mut self, now: Cycle, assignment: &Assignment, number: u64) -> ResidentBlock {
+        let launch = assignment.launch;
+        let slots = self.blocks.iter().fold(0u64, |taken, block| taken | 1 << block.slot);
+        let own = self.blocks.iter().filter(|block| block.launch == launch);
+        let places = own.fold(0u64, |taken, block| taken | 1 << block.place);
+        let warps = self.free.iter().take(assignment.warps_per_block.max(1) as usize).collect();
+        let (slot, place) = (slots.trailing_ones(), places.trailing_ones() as u8);
+        let block = ResidentBlock { number, slot, warps, start: now, launch, place };
+        self.free -= warps;
+        self.blocks.push(block);
+        self.block_slots.resize(self.block_slots.len().max(slot as usize + 1), block);
+        self.block_slots[slot as usize] = block;
+        block
+    }
+
+    /// Removes the oldest block that has no `resident` warp.
+    pub fn retire_one(&mut self, now: Cycle, resident: WarpSet) -> Option<ResidentBlock> {
+        let age = self.blocks.iter().position(|block| (block.warps & resident).is_empty())?;
+        let block @ ResidentBlock { number, slot, start, launch, .. } = self.blocks.remove(age);
+        self.free |= block.warps;
+        self.retired.push(RetiredBlock { launch, slot, number, start, end: now });
+        Some(block)
+    }
+
+    pub fn take_retired(&mut self) -> std::vec::Drain<'_, RetiredBlock> {
+        self.retired.drain(..)
+    }
+
+    /// Counts the `resident` warps of the cycles before `until`. Launches that share the SM share its cycles as
+    /// they do its warps.
+    pub fn count_occupancy(&mut self, until: Cycle, resident: WarpSet, accounts: &mut Accounts) {
+        let cycles = until.saturating_sub(self.counted);
+        self.counted += cycles;
+        let (mut cycles_left, mut slots_left) = (cycles, cycles * self.warp_slots.len() as u64);
+        let mut warps_left = resident.len() as u64;
+        for &Assignment { launch, .. } in &self.launches {
+            let own = self.blocks.iter().filter(|block| block.launch == launch);
+            let warps = own.map(|block| (block.warps & resident).len() as u64).sum::<u64>();
+            if warps > 0 {
+                let (active, slots) = (cycles_left * warps / warps_left, slots_left * warps / warps_left);
+                (cycles_left, slots_left, warps_left) =
+                    (cycles_left - active, slots_left - slots, warps_left - warps);
+                let counts = &mut accounts.of_launch(Some(launch)).sm;
+                counts.active_cycles += active;
+                counts.slot_cycles += slots;
+                counts.warp_cycles += cycles * warps;
             }
-            warp.scoreboard.reset(registers);
-            warp.loaded.clear();
-            warp.loaded.resize(if tracks_loads { registers } else { 0 }, false);
-            (warp.block_slot, warp.instruction, warp.copy_groups) = (slot as u8, 0, 0);
-            (warp.block, warp.plain_steps) = (number as u32, 0);
-            warp.identity = self.serial.wrapping_mul(MAX_WARPS as u32) + u32::from(warp_slot.0);
-            self.advance_warp::<false>(warp_slot)?;
-            if self.state.warps.running.contains(warp_slot) {
-                self.redirect_fetch(warp_slot);
-            }
-        }
-        if self.state.mechanisms.any() {
-            self.state.tell(Hook::Rare, |mechanism, sm| mechanism.block_started(sm, &block));
-            self.follow_orders(now);
-        }
-        Ok(slot)
-    }
-
-    /// Frees, at the end of cycle `now`, the warps of a block that wait for its child kernels.
-    pub fn resume_block_waiters(&mut self, now: Cycle, slot: u32) {
-        self.resume_after(now);
-        let warps = &mut self.state.warps;
-        let blocked = self.state.block_slots[slot as usize].warps & warps.blocked;
-        warps.unblock(blocked.iter().filter(|&warp| warps[warp].wait == Wait::Children).collect());
-    }
-
-    /// Prepares for a change from outside at the end of cycle `now`.
-    pub fn resume_after(&mut self, now: Cycle) {
-        self.clock = self.clock.max(now + 1);
-        self.catch_up::<false>(self.clock);
-        (self.state.now, self.front_wake) = (self.clock - 1, self.clock);
-    }
-
-    pub fn waits_for_children(&self) -> bool {
-        self.state.warps.blocked.iter().any(|warp| self.state.warps[warp].wait == Wait::Children)
-    }
-
-    /// Whether a warp is in a call that ends by itself, however long it takes.
-    pub fn is_in_timed_wait(&self) -> bool {
-        self.state.warps.polled.iter().any(|warp| matches!(self.state.warps[warp].wait, Wait::LaunchCall(..)))
-    }
-
-    /// Frees the slots of warps that are done, and returns whether that ended a block.
-    #[inline(never)]
-    pub(super) fn retire(&mut self, warps: WarpSet) -> bool {
-        let (now, before) = (self.state.now, self.state.blocks.len());
-        self.count_occupancy(now + 1);
-        self.state.warps.resident -= warps;
-        self.state.warps.drained -= warps;
-        while let Some(age) =
-            self.state.blocks.iter().position(|block| (block.warps & self.state.warps.resident).is_empty())
-        {
-            let block = self.state.blocks.remove(age);
-            self.retired.push(RetiredBlock {
-                slot: block.slot,
-                number: block.number,
-                start: block.start,
-                end: now,
-            });
-            if self.state.mechanisms.any() {
-                self.state.mechanisms.forget(block.warps);
-                self.state.tell(Hook::Rare, |mechanism, sm| mechanism.block_ended(sm, &block));
-            }
-        }
-        if self.state.blocks.is_empty() {
-            self.flush_l1();
-            self.seats.iter_mut().for_each(|seat| seat.stall = Stall::IDLE);
-            self.front_wake = NEVER;
-        }
-        self.state.blocks.len() < before
-    }
-
-    /// Counts the resident warps of the cycles before `until`.
-    pub(super) fn count_occupancy(&mut self, until: Cycle) {
-        let cycles = until.saturating_sub(self.occupancy_since);
-        self.occupancy_since += cycles;
-        if !self.state.blocks.is_empty() {
-            self.counts.active_cycles += cycles;
-            self.counts.slot_cycles += cycles * self.rules.warp_slots;
-            self.counts.warp_cycles += cycles * self.state.warps.resident.len() as u64;
         }
     }
 }

@@ -1,6 +1,6 @@
-//! What an SM counts outside its load/store unit, and the ratios of all its counters.
+//! What an SM of any model counts, and the ratios of those counters.
 
-use super::{fetch, lsu};
+use crate::parts::cache::Failure;
 use crate::{Counter, Merge, Ratio, counters};
 
 /// Declares an enum, and a counter for each of its variants.
@@ -17,13 +17,16 @@ macro_rules! counted_enum {
 
         impl $name {
             /// A counter for each variant, in their order.
-            pub(crate) const DECLARED: &'static [Counter] = &[$(Counter {
-                name: $key,
-                unit: $unit,
-                definition: concat!($($doc),+).trim_ascii(),
-                merge: Merge::Sum,
-            }),+];
-            pub(crate) const COUNT: usize = Self::DECLARED.len();
+            pub(crate) const DECLARED: &'static [Counter] = {
+                static GROUP: [Counter; $name::COUNT] = [$(Counter {
+                    name: $key,
+                    unit: $unit,
+                    definition: concat!($($doc),+).trim_ascii(),
+                    merge: Merge::Sum,
+                }),+];
+                &GROUP
+            };
+            pub(crate) const COUNT: usize = [$($key),+].len();
         }
     };
 }
@@ -114,32 +117,116 @@ counters! {
     }
 }
 
+counters! {
+    /// What fetch counts.
+    pub(crate) struct FetchCounts {
+        /// Fetches of a pair of instructions that the instruction cache took.
+        accesses: "instruction_cache.accesses" in "accesses",
+        /// Those that had to wait for their line, whether or not it was on its way already.
+        misses: "instruction_cache.misses" in "accesses",
+        /// Fetch turns that were lost because the instruction cache could not take another miss.
+        failed: "instruction_cache.failed" in "cycles",
+        /// Instruction buffers that were dropped because the warp went elsewhere.
+        flushes: "sm.buffer_flushes" in "flushes",
+    }
+}
+
+counters! {
+    /// What the memory pipe counts outside the L1.
+    pub(crate) struct PipeCounts {
+        /// Warp instructions that accessed global or local memory.
+        coalesced: "coalescer.instructions" in "warp instructions",
+        /// The transactions that they became.
+        transactions: "coalescer.transactions" in "transactions",
+        /// Transactions that went from the load/store unit straight to the crossbar, atomics too.
+        bypasses: "l1.bypasses" in "transactions",
+        /// The atomics among them.
+        atomics: "sm.atomic_transactions" in "transactions",
+        /// Warp instructions that passed through shared memory.
+        shared_accesses: "shared.accesses" in "warp instructions",
+        /// Their passes after the first, which bank conflicts cause.
+        shared_conflicts: "shared.conflicts" in "cycles",
+        /// Transactions that the constant cache took, for constants and kernel arguments.
+        constant_accesses: "constant_cache.accesses" in "transactions",
+        /// Those that had to wait for their line, whether or not it was on its way already.
+        constant_misses: "constant_cache.misses" in "transactions",
+        /// Cycles in which the constant cache could not take another miss, and held the unit.
+        constant_failed: "constant_cache.failed" in "cycles",
+        /// Transactions that the texture cache took.
+        texture_accesses: "texture_cache.accesses" in "transactions",
+        /// Those that asked the L2 for their line.
+        texture_misses: "texture_cache.misses" in "transactions",
+        /// Cycles in which a queue of the texture cache was full, and held the unit.
+        texture_failed: "texture_cache.failed" in "cycles",
+        /// Loads and atomics that completed on global, local or texture memory.
+        loads: "load_latency.loads" in "loads",
+        /// The cycles from their issue to their result.
+        load_cycles: "load_latency.cycles" in "cycles",
+    }
+}
+
+counters! {
+    /// What the L1 counts.
+    pub(crate) struct L1Counts {
+        /// Load and store transactions that were looked up in the L1. Retries and prefetches are not counted.
+        accesses: "l1.accesses" in "transactions",
+        /// The stores among them.
+        stores: "l1.stores" in "transactions",
+        /// Accesses that found a line that their own warp had brought in.
+        own_hits: "l1.hits_within_warp" in "transactions",
+        /// Accesses that found a line that another warp had brought in.
+        shared_hits: "l1.hits_between_warps" in "transactions",
+        /// Accesses whose line was on its way.
+        pending_hits: "l1.pending_hits" in "transactions",
+        /// Accesses whose line was absent, stores too.
+        misses: "l1.misses" in "transactions",
+        /// Lines that arrived from the L2.
+        fills: "l1.fills" in "lines",
+        /// Lines that made room for others.
+        evictions: "l1.evictions" in "lines",
+        /// The dirty ones among them.
+        write_backs: "l1.write_backs" in "lines",
+        /// Times that the L1 was invalidated, by a fence or because its SM had no block.
+        flushes: "l1.flushes" in "flushes",
+    }
+}
+
+counters! {
+    /// The cycles for which L1 lookups failed, in the order of [`Failure`].
+    pub(crate) struct FailedLookups {
+        /// An L1 lookup failed because every way of its set awaited data.
+        no_way: "l1.failed.no_way" in "cycles",
+        /// An L1 lookup failed because the miss queue lacked room.
+        miss_queue: "l1.failed.miss_queue" in "cycles",
+        /// An L1 lookup failed because every MSHR was in use.
+        no_mshr: "l1.failed.no_mshr" in "cycles",
+        /// An L1 lookup failed because its line's MSHR had all the requests that it can hold.
+        mshr_merge: "l1.failed.mshr_merge" in "cycles",
+    }
+}
+
+impl FailedLookups {
+    pub fn of(&mut self, failure: Failure) -> &mut u64 {
+        match failure {
+            Failure::NoWay => &mut self.no_way,
+            Failure::MissQueue => &mut self.miss_queue,
+            Failure::NoMshr => &mut self.no_mshr,
+            Failure::MshrMerge => &mut self.mshr_merge,
+        }
+    }
+}
+
 /// Every counter of an SM.
 pub(crate) const COUNTERS: &[&[Counter]] = &[
     SlotUse::DECLARED,
     SmCounts::DECLARED,
     Work::DECLARED,
-    fetch::Counts::DECLARED,
-    lsu::Counts::DECLARED,
-    lsu::L1Counts::DECLARED,
-    Failure::DECLARED,
+    FetchCounts::DECLARED,
+    PipeCounts::DECLARED,
+    L1Counts::DECLARED,
+    FailedLookups::DECLARED,
     LoadLatency::DECLARED,
 ];
-
-counted_enum! {
-    /// Why a cache could not take a request. It tries again in each cycle, and blocks those behind it.
-    #[non_exhaustive]
-    pub enum Failure in "cycles" {
-        /// An L1 lookup failed because every way of its set awaited data.
-        NoWay: "l1.failed.no_way",
-        /// An L1 lookup failed because the miss queue lacked room.
-        MissQueue: "l1.failed.miss_queue",
-        /// An L1 lookup failed because every MSHR was in use.
-        NoMshr: "l1.failed.no_mshr",
-        /// An L1 lookup failed because its line's MSHR had all the requests that it can hold.
-        MshrMerge: "l1.failed.mshr_merge",
-    }
-}
 
 counted_enum! {
     /// The buckets of the histogram of load latency.

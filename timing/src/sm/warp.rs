@@ -2,12 +2,12 @@
 
 use std::ops::{Index, IndexMut};
 
-use warpreel_formats::trace::{Arrival, LaneMask, WarpCursor};
+use warpreel_formats::trace::{Arrival, Block, LaneMask, WarpCursor};
 
 use super::code::KernelCode;
 use super::scoreboard::{RegisterIndex, Scoreboard};
-use super::units::UnitClass;
-use super::{MAX_WARPS, WarpSet, WarpSlot};
+use super::unit_class::UnitClass;
+use super::{MAX_WARPS, ResidentBlock, WarpSet, WarpSlot};
 use crate::Cycle;
 
 /// What the trace says of a warp's next instruction, beyond its index and masks.
@@ -15,7 +15,7 @@ use crate::Cycle;
 pub(crate) enum Prepared {
     #[default]
     None,
-    /// The load/store unit's record of it.
+    /// The memory pipe's record of it.
     Access(u32),
     Barrier(Arrival),
     Launched(u32),
@@ -40,14 +40,12 @@ pub(crate) enum Wait {
 #[derive(Default)]
 #[repr(C, align(128))]
 pub(crate) struct Warp {
-    /// The next instruction, and its masks.
+    /// The next instruction, by its index in the machine code, and its masks.
     pub instruction: u32,
     pub active: LaneMask,
     pub executed: LaneMask,
     /// The steps after it that are already taken from the cursor: see [`WarpCursor::take_plain_steps`].
     pub plain_steps: u32,
-    /// The address of the first buffered instruction, or of the next fetch.
-    pub fetch_address: u32,
     /// Instructions that have issued and not completed. A store completes when it is acknowledged.
     pub in_flight: u32,
     /// Tells this warp from the slot's earlier ones, as the owner of a cache line.
@@ -56,8 +54,6 @@ pub(crate) struct Warp {
     pub block: u32,
     /// Set only for an instruction that has an effect.
     pub prepared: Prepared,
-    /// Instructions in its buffer.
-    pub buffered: u8,
     pub block_slot: u8,
     /// Meaningful while the warp is in [`Warps::blocked`].
     pub wait: Wait,
@@ -80,10 +76,6 @@ pub(crate) struct Warps {
     pub running: WarpSet,
     /// Exited warps with nothing in flight.
     pub drained: WarpSet,
-    /// Warps with an instruction in their buffer.
-    pub buffered: WarpSet,
-    /// Warps whose buffer holds, or is about to get, instructions that they will not run.
-    pub wrong_path: WarpSet,
     /// Warps that the scoreboard stops, and those of them that await a long producer.
     pub hazard: WarpSet,
     pub awaiting_memory: WarpSet,
@@ -99,6 +91,8 @@ pub(crate) struct Warps {
     pub tracks_loads: bool,
     /// Warps whose next instruction reads a register that was last written by a load.
     pub reading_load: WarpSet,
+    /// Blocks started so far.
+    serial: u32,
     slots: Box<[Warp; MAX_WARPS]>,
 }
 
@@ -109,8 +103,6 @@ impl Warps {
             resident: none,
             running: none,
             drained: none,
-            buffered: none,
-            wrong_path: none,
             hazard: none,
             awaiting_memory: none,
             blocked: none,
@@ -120,8 +112,36 @@ impl Warps {
             wanting: [none; UnitClass::COUNT],
             tracks_loads,
             reading_load: none,
+            serial: 0,
             slots: Box::new(std::array::from_fn(|_| Warp::default())),
         }
+    }
+
+    /// Puts the warps of a block before their first steps. One that `caps` has an entry for runs at most that many.
+    pub fn start(&mut self, block: &ResidentBlock, code: &KernelCode, trace: &Block, caps: &[u64]) {
+        self.serial = self.serial.wrapping_add(1);
+        self.resident |= block.warps;
+        self.running |= block.warps;
+        for (index, slot) in block.warps.iter().enumerate() {
+            let warp = &mut self.slots[slot.index()];
+            trace.open_warp(index, &mut warp.cursor);
+            if let Some(&steps) = caps.get(index) {
+                warp.cursor.truncate(steps);
+            }
+            warp.scoreboard.reset(code.register_count);
+            warp.loaded.clear();
+            warp.loaded.resize(if self.tracks_loads { code.register_count } else { 0 }, false);
+            (warp.block_slot, warp.instruction, warp.copy_groups) = (block.slot as u8, 0, 0);
+            (warp.block, warp.plain_steps) = (block.number as u32, 0);
+            warp.identity = self.serial.wrapping_mul(MAX_WARPS as u32) + u32::from(slot.0);
+        }
+    }
+
+    /// Notes that a warp has no more steps.
+    pub fn exit(&mut self, slot: WarpSlot) {
+        self.drained.insert_if(slot, self[slot].in_flight == 0);
+        self.running.remove(slot);
+        self.unblock(WarpSet::of(slot) & self.at_barrier);
     }
 
     /// A warp and [`Self::loading`] at once.
@@ -164,6 +184,16 @@ impl Warps {
         self.blocked -= warps;
         self.at_barrier -= warps;
         self.polled -= warps;
+    }
+
+    pub fn wait_for_children(&self) -> bool {
+        self.blocked.iter().any(|warp| self[warp].wait == Wait::Children)
+    }
+
+    /// Whether any is in a wait that ends by itself, however long it takes.
+    #[inline]
+    pub fn are_in_timed_wait(&self) -> bool {
+        self.polled.iter().any(|warp| matches!(self[warp].wait, Wait::LaunchCall(..)))
     }
 
     /// Notes whether an instruction's results now hold, or await, the result of a load.

@@ -8,32 +8,12 @@ use std::collections::VecDeque;
 use std::ops::Range;
 
 use crate::NEVER;
-use crate::message::{Request, sector_count};
+use crate::message::Request;
+use crate::parts::cache::Grain;
 use crate::parts::packet::{Flits, Timed};
 
 /// The port takes a packet only while the input queue has this many free entries.
 const ENTRIES_PER_PACKET: usize = 4;
-
-/// The sectors that one lookup covers.
-#[derive(Clone, Copy)]
-pub(super) struct Grain(pub(super) u32);
-
-impl Grain {
-    /// All sectors of the grain that holds the lowest sector of a mask.
-    #[inline]
-    pub(super) fn first_of(self, sectors: u8) -> u8 {
-        (((1u32 << self.0) - 1) << (sectors.trailing_zeros() & !(self.0 - 1))) as u8
-    }
-
-    #[inline]
-    fn count(self, sectors: u8) -> u32 {
-        match self.0 {
-            1 => sector_count(sectors),
-            2 => sector_count((sectors | sectors >> 1) & 0b0101),
-            _ => 1,
-        }
-    }
-}
 
 pub(super) struct Input {
     latency: u64,

@@ -2,7 +2,7 @@
 
 use warpreel_formats::config::{KIB, Kind, section};
 
-use crate::cache::keys::{CacheConfig, WriteHit, WriteMiss};
+use crate::parts::cache::keys::{CacheConfig, WriteHit, WriteMiss};
 
 const QUEUE: Kind = Kind::count(4, 4096);
 

@@ -6,13 +6,12 @@ mod counters;
 mod input;
 pub(crate) mod keys;
 mod misses;
-mod mshr;
 
 use std::collections::VecDeque;
 
-use cache::{Access, Cache, Served};
+use cache::{Access, Served, SliceCache};
 pub(crate) use counters::{L2Counters, RATIOS};
-use input::{Grain, Input};
+use input::Input;
 use warpreel_formats::config::{Config, ConfigError};
 
 use super::dram::{Client, Completion, DramRequest};
@@ -24,9 +23,9 @@ use crate::fabric::keys::CrossbarConfig;
 use crate::host::prefetch;
 use crate::memory::l2::keys::L2Config;
 use crate::message::{LaunchSlot, Reply};
+use crate::parts::cache::{Failure, Grain};
 use crate::parts::credit::Credit;
 use crate::parts::packet::{Flits, Timed};
-use crate::sm::Failure;
 use crate::{Cycle, NEVER, Registry, Request, RequestKind};
 
 /// Prefetches that can wait for a cycle with no other lookup.
@@ -82,7 +81,7 @@ pub(crate) struct Slice {
     clock: Clock,
     enabled: bool,
     input: Input,
-    cache: Cache,
+    cache: SliceCache,
     pub(crate) output: Output,
     returns: VecDeque<Return>,
     /// The first cycles in which to take a return and to make a lookup. A lookup that has failed is
@@ -110,11 +109,12 @@ impl Slice {
     ) -> Result<Self, ConfigError> {
         let (l2, crossbar) = (L2Config::of(config), CrossbarConfig::of(config));
         let clock = Clock::new(ClockConfig::of(config).l2, ClockConfig::of(config).core);
-        let cache = Cache::new(number, config, registry, clock)?;
+        let cache = SliceCache::new(number, config, registry, clock)?;
         let flits = Flits::new(crossbar.flit_size.into());
-        let usual_flits = flits.of_reply(&Reply { sectors: cache.grain.first_of(1), ..Reply::default() });
+        let usual_flits =
+            flits.of_reply(&Reply { sectors: cache.array.grain().first_of(1), ..Reply::default() });
         let room = l2.reply_queue * usual_flits + crossbar.send_buffer + crossbar.input_buffer;
-        let grain = if l2.enabled { cache.grain } else { Grain(4) };
+        let grain = if l2.enabled { cache.array.grain() } else { Grain(4) };
         Ok(Self {
             clock,
             enabled: l2.enabled,
@@ -186,9 +186,9 @@ impl Slice {
     pub(crate) fn cycle(&mut self, shared: &mut Shared) {
         let (now, core) = (self.due, self.due_core);
         self.now = now + 1;
-        if self.cache.mshrs.has_answer()
+        if self.cache.array.mshrs.has_answer()
             && self.output.has_room(core)
-            && let Some(answer) = self.cache.mshrs.next_answer()
+            && let Some(answer) = self.cache.array.mshrs.next_answer()
         {
             self.output.send(answer, core);
             self.unblock();
@@ -199,7 +199,7 @@ impl Slice {
         if self.lookup_due <= now && self.output.has_room(core) {
             self.look_up(now, core, shared);
         }
-        let mut sends = if self.cache.mshrs.has_answer() { 0 } else { self.lookup_due };
+        let mut sends = if self.cache.array.mshrs.has_answer() { 0 } else { self.lookup_due };
         if !self.output.has_room(core) {
             sends = sends.max(self.clock.first_from(self.output.next_room(core)));
         }
@@ -209,13 +209,13 @@ impl Slice {
     #[inline]
     fn plan_lookup(&mut self) {
         self.lookup_due =
-            if self.prefetches.is_empty() { self.input.due() } else { 0 }.max(self.cache.port_free);
+            if self.prefetches.is_empty() { self.input.due() } else { 0 }.max(self.cache.around.port_free);
     }
 
     #[inline]
     fn unblock(&mut self) {
         if self.blocked.is_some() {
-            self.lookup_due = self.cache.port_free;
+            self.lookup_due = self.cache.around.port_free;
         }
     }
 
@@ -225,7 +225,7 @@ impl Slice {
         match completion {
             Completion::Fill(id) => {
                 self.cache.fill(id, launch, now, shared);
-                self.fill_port_free = now + self.cache.port_cycles;
+                self.fill_port_free = now + self.cache.around.port_cycles;
                 self.unblock();
             }
             Completion::Answer { .. } if !self.output.has_room(core) => {
@@ -242,7 +242,7 @@ impl Slice {
 
     #[inline(always)]
     fn look_up(&mut self, now: u64, core: Cycle, shared: &mut Shared) {
-        if self.cache.misses.is_backed_up(now) {
+        if self.cache.around.misses.is_backed_up(now) {
             return self.lookup_due = NEVER;
         }
         if self.input.due() > now {
@@ -311,7 +311,7 @@ impl Slice {
 
     pub(crate) fn diagnose(&self, number: usize, out: &mut Vec<String>) {
         let (requests, mshrs, misses) =
-            (self.input.len(), self.cache.mshrs.in_use(), self.cache.misses.len());
+            (self.input.len(), self.cache.array.mshrs.in_use(), self.cache.around.misses.len());
         if requests + mshrs + misses + self.returns.len() > 0 {
             let blocked = self
                 .blocked
@@ -328,7 +328,7 @@ impl Slice {
 impl Client for Slice {
     #[inline]
     fn next_request_at(&self) -> Cycle {
-        self.cache.misses.next_at()
+        self.cache.around.misses.next_at()
     }
 
     /// Gives no request while the queue from DRAM is full.
@@ -338,11 +338,11 @@ impl Client for Slice {
         if self.next_request_at() > core || self.returns.get(self.return_limit - 1).is_some_and(is_full) {
             return None;
         }
-        if self.lookup_due == NEVER && self.cache.misses.is_backed_up(NEVER) {
+        if self.lookup_due == NEVER && self.cache.around.misses.is_backed_up(NEVER) {
             self.plan_lookup();
             self.wake_at(core);
         }
-        self.cache.misses.pop()
+        self.cache.around.misses.pop()
     }
 
     #[inline(always)]
@@ -354,7 +354,7 @@ impl Client for Slice {
         }
         let DramRequest { completion, launch, requester, .. } = *request;
         if let Completion::Fill(id) = completion {
-            prefetch(&self.cache.mshrs[id]);
+            prefetch(&self.cache.array.mshrs[id]);
         }
         self.returns.push_back(Return { at, completion, launch, sm: requester.sm });
     }

@@ -7,11 +7,12 @@ use warpreel_formats::config::Config;
 use warpreel_formats::trace::{LaunchReader, Trace};
 
 use super::program::Program;
+use crate::dispatch::keys::LaunchConfig;
 use crate::mechanism::{Issue, SmControl, SmMechanism};
 use crate::parts::Port;
 use crate::plugin::MechanismsConfig;
 use crate::sm::keys::SmConfig;
-use crate::sm::{ChildEvent, ChildEventKind, KernelCode, Profile, RetiredBlock, Sm};
+use crate::sm::{Assignment, ChildEvent, ChildEventKind, Core, KernelCode, Profile, RetiredBlock, Site};
 use crate::{Cycle, NEVER, Plugin, Registry, Request, RequestKind, Tally};
 
 /// From a request to its first reply.
@@ -40,6 +41,12 @@ pub fn design(registry: &Registry, settings: &str) -> Config {
     }
     crate::design::schema().check(&config).unwrap();
     config
+}
+
+pub fn site(config: &Config, profile: bool) -> Site {
+    let LaunchConfig { call_latency, call_latency_per_child, .. } = *LaunchConfig::of(config);
+    let (launch_call, launch_call_per_child) = (call_latency.into(), call_latency_per_child.into());
+    Site { id: 0, apart_from_data: 6 << 48, launch_call, launch_call_per_child, profile }
 }
 
 /// Runs a program with a perfect instruction cache, unless the settings say otherwise.
@@ -109,23 +116,23 @@ impl Bench {
         let traced = trace.launches().next().unwrap().unwrap();
         let (warps, blocks) = (traced.launch.warps_per_block() as u32, traced.launch.grid.count());
         let limit = (SmConfig::of(&config).max_threads / 32 / warps).min(SmConfig::of(&config).max_blocks);
-        let mut sm = Sm::new(0, &config, &self.registry, self.observed).unwrap();
-        sm.assign(&Arc::new(KernelCode::new(trace.kernel(traced.launch.kernel), &config)), warps, limit);
+        let mut sm = crate::sm::build(&site(&config, self.observed), &config, &self.registry).unwrap();
+        let code = Arc::new(KernelCode::new(trace.kernel(traced.launch.kernel), &config));
+        sm.assign(&Assignment { launch: 0, code, warps_per_block: warps, blocks_per_sm: limit });
 
-        let mut outcome = self.drive(&mut sm, &trace.launch_reader(&traced).unwrap(), blocks, limit);
-        outcome.blocks = std::mem::take(&mut sm.retired);
+        let mut outcome = self.drive(&mut *sm, &trace.launch_reader(&traced).unwrap(), blocks);
         outcome.end = outcome.blocks.last().map_or(0, |block| block.end);
-        sm.take_counters(outcome.end + 1, &mut outcome.tally);
-        Outcome { issues: ISSUES.take(), profile: sm.take_profile(), ..outcome }
+        sm.take_counters(outcome.end + 1, Some(0), &mut outcome.tally);
+        Outcome { issues: ISSUES.take(), profile: sm.take_profile(Some(0)), ..outcome }
     }
 
-    fn drive(&self, sm: &mut Sm, reader: &LaunchReader, blocks: u64, limit: u32) -> Outcome {
+    fn drive(&self, sm: &mut dyn Core, reader: &LaunchReader, blocks: u64) -> Outcome {
         let (mut outcome, mut port) = (Outcome::default(), Port::unlimited());
         let (mut now, mut started, mut resumptions) = (0, 0, Vec::new());
-        while (sm.retired.len() as u64) < blocks {
-            let has_room = started < blocks && sm.resident_blocks() < limit.min(sm.block_cap());
+        while (outcome.blocks.len() as u64) < blocks {
+            let has_room = started < blocks && sm.can_start(0);
             if has_room {
-                sm.start_block(now, started, &reader.block(started).unwrap(), &[]).unwrap();
+                sm.start_block(now, 0, started, &reader.block(started).unwrap(), &[]).unwrap();
                 started += 1;
             }
             for (_, slot) in resumptions.extract_if(.., |&mut (cycle, _)| cycle == now) {
@@ -135,17 +142,19 @@ impl Bench {
                 return Outcome { diagnosis: Some(sm.diagnose()), ..outcome };
             }
             if self.sleepless {
-                (sm.front_wake, sm.back_wake, sm.lsu.wake, sm.lsu.l1.retry) = (0, 0, 0, true);
+                sm.wake_every_stage();
             }
             let last = if has_room || self.sleepless { now + 1 } else { now + WINDOW };
             let last = resumptions.iter().map(|&(cycle, _)| cycle).fold(last, Cycle::min);
-            now = sm.advance(last + 1, &mut port).unwrap().unwrap_or(last);
+            now = sm.advance(last + 1, &mut port).unwrap().paused.unwrap_or(last);
+            outcome.blocks.extend(sm.take_retired());
 
             outcome.requests.extend(port.outbox.iter().map(|timed| (timed.at, timed.item)));
             port.answer_after(MEMORY_LATENCY);
-            let waits = sm.child_events.iter().filter(|event| event.kind == ChildEventKind::Wait);
+            let events: Vec<_> = sm.take_events().collect();
+            let waits = events.iter().filter(|event| event.kind == ChildEventKind::Wait);
             resumptions.extend(waits.map(|event| (event.cycle + CHILD_TIME, event.slot)));
-            outcome.child_events.append(&mut sm.child_events);
+            outcome.child_events.extend(events);
             assert!(now < 10_000_000, "the SM never ends:\n{}", sm.diagnose());
         }
         outcome

@@ -1,0 +1,147 @@
+//! A cache's miss status registers: the fetches in flight, and the requests that wait for each.
+
+use std::collections::VecDeque;
+
+use super::NO_LINE;
+
+/// An MSHR's number in its cache.
+pub(crate) type MshrId = u16;
+
+/// One fetch. It fills one line of the host's cache, from which it is long gone when the answer comes.
+#[derive(Clone, Copy, Default)]
+#[repr(align(64))]
+pub(crate) struct Mshr<Waiter, Note> {
+    /// [`NO_LINE`] while it is free.
+    pub line: u64,
+    /// What the cache's user keeps with the fetch.
+    pub note: Note,
+    pub(super) set: u32,
+    /// Where its line was reserved, if it was.
+    pub(super) place: u32,
+    pub(super) owner: u32,
+    first_waiter: Waiter,
+    pub(super) waiters: u16,
+    /// The sector of its segment that requests find it by.
+    pub(super) sector: u8,
+    /// What it fills, as a bit of [`Line`](super::Line)'s masks.
+    pub part: u8,
+    /// Whether one of its requests modifies the data.
+    pub(super) dirties: bool,
+    filled: bool,
+}
+
+pub(crate) struct Mshrs<Waiter, Note> {
+    /// There are only as many as were ever needed at once.
+    entries: Vec<Mshr<Waiter, Note>>,
+    /// Of each entry, the waiters after the first. Few have any.
+    later_waiters: Vec<VecDeque<Waiter>>,
+    free: Vec<MshrId>,
+    limit: usize,
+    /// Filled entries that still have waiters, oldest first.
+    answering: VecDeque<MshrId>,
+}
+
+impl<Waiter: Copy + Default, Note: Copy + Default> Mshrs<Waiter, Note> {
+    pub(super) fn new(limit: usize) -> Self {
+        Self {
+            entries: Vec::new(),
+            later_waiters: Vec::new(),
+            free: Vec::new(),
+            limit,
+            answering: VecDeque::new(),
+        }
+    }
+
+    pub fn in_use(&self) -> usize {
+        self.entries.len() - self.free.len()
+    }
+
+    /// Whether this entry is open for that sector.
+    #[inline]
+    pub(super) fn holds(&self, id: MshrId, line: u64, sector: u8) -> bool {
+        self.entries.get(usize::from(id)).is_some_and(|entry| (entry.line, entry.sector) == (line, sector))
+    }
+
+    /// The entry that still awaits that sector.
+    pub(super) fn search(&self, line: u64, sector: u8) -> Option<MshrId> {
+        let awaits = |entry: &Mshr<_, _>| (entry.line, entry.sector) == (line, sector) && !entry.filled;
+        self.entries.iter().position(awaits).map(|id| id as MshrId)
+    }
+
+    /// Takes a free entry, which the caller fills in.
+    #[inline]
+    pub(super) fn open(&mut self) -> Option<MshrId> {
+        let id = self.free.pop().or_else(|| self.grow())?;
+        (self[id].dirties, self[id].filled) = (false, false);
+        Some(id)
+    }
+
+    #[cold]
+    fn grow(&mut self) -> Option<MshrId> {
+        (self.entries.len() < self.limit).then(|| {
+            self.entries.push(Mshr::default());
+            self.later_waiters.push(VecDeque::new());
+            (self.entries.len() - 1) as MshrId
+        })
+    }
+
+    #[inline]
+    pub(super) fn add_waiter(&mut self, id: MshrId, waiter: Waiter) {
+        let entry = &mut self.entries[usize::from(id)];
+        entry.waiters += 1;
+        match entry.waiters {
+            1 => entry.first_waiter = waiter,
+            _ => self.later_waiters[usize::from(id)].push_back(waiter),
+        }
+    }
+
+    #[inline]
+    pub(super) fn mark_filled(&mut self, id: MshrId) {
+        self[id].filled = true;
+        if self[id].waiters == 0 { self.close(id) } else { self.answering.push_back(id) }
+    }
+
+    /// Whether [`Self::next_answer`] has one.
+    #[inline]
+    pub fn has_answer(&self) -> bool {
+        !self.answering.is_empty()
+    }
+
+    /// Takes the next request whose data has come. An entry is free after its last.
+    #[inline]
+    pub fn next_answer(&mut self) -> Option<Waiter> {
+        let id = *self.answering.front()?;
+        let entry = &mut self.entries[usize::from(id)];
+        let waiter = entry.first_waiter;
+        entry.waiters -= 1;
+        if entry.waiters == 0 {
+            self.answering.pop_front();
+            self.close(id);
+        } else {
+            entry.first_waiter = self.later_waiters[usize::from(id)].pop_front()?;
+        }
+        Some(waiter)
+    }
+
+    #[inline]
+    fn close(&mut self, id: MshrId) {
+        self[id].line = NO_LINE;
+        self.free.push(id);
+    }
+}
+
+impl<Waiter, Note> std::ops::Index<MshrId> for Mshrs<Waiter, Note> {
+    type Output = Mshr<Waiter, Note>;
+
+    #[inline]
+    fn index(&self, id: MshrId) -> &Self::Output {
+        &self.entries[usize::from(id)]
+    }
+}
+
+impl<Waiter, Note> std::ops::IndexMut<MshrId> for Mshrs<Waiter, Note> {
+    #[inline]
+    fn index_mut(&mut self, id: MshrId) -> &mut Self::Output {
+        &mut self.entries[usize::from(id)]
+    }
+}

@@ -1,0 +1,416 @@
+//! What a lookup does to a cache's tags and MSHRs. Time, queues and counters belong to the cache's user.
+
+use warpreel_formats::config::{Config, ConfigError};
+
+use super::keys::{Allocate, CacheConfig};
+use super::mshr::{Mshr, MshrId, Mshrs};
+use super::tags::{Evicted, Line, Place, Tags};
+use super::writes::{Plan, WritePolicy};
+use super::{Failure, Grain};
+use crate::{Registry, SECTOR_BYTES, SEGMENT_BYTES};
+
+/// The queue to the next level, as one access sees it.
+pub(crate) trait Below {
+    /// What an MSHR keeps for the cache's user.
+    type Note;
+
+    /// Who makes the access, as [`Line::owner`].
+    fn owner(&self) -> u32;
+
+    /// Whether it takes this many more requests.
+    fn has_room(&self, requests: usize) -> bool;
+
+    /// Asks for the target's sectors. The answer goes to [`Cache::fill`].
+    fn fetch(&mut self, mshr: MshrId, target: &Target) -> Self::Note;
+
+    /// Takes a line that made room, and writes it back if it is dirty.
+    fn evict(&mut self, evicted: Evicted);
+}
+
+/// The data that an access is about: one part of a line, which is a sector or all of it.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Target {
+    pub line: u64,
+    set: usize,
+    /// Where the line is, if the cache has its tag.
+    pub place: Option<Place>,
+    /// The part's bit in the line's masks, and all its sectors as a mask of its segment.
+    pub part: u8,
+    pub sectors: u8,
+    /// If it is not 0, a fetch of the part is filed under the first of these sectors and not under its own.
+    pub alias: u8,
+}
+
+/// What a lookup found.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Found {
+    /// The data is there, in a line of this owner.
+    Hit(u32),
+    /// The data is on its way.
+    Pending,
+    Miss,
+}
+
+/// A read to try.
+#[derive(Clone, Copy)]
+pub(crate) struct Read<Waiter> {
+    /// What [`Mshrs::next_answer`] gives back if it does not hit.
+    pub waiter: Option<Waiter>,
+    /// Whether it also modifies the data, as an atomic does.
+    pub dirties: bool,
+    /// The requests that the next level must have room for unless it hits.
+    pub room: usize,
+}
+
+/// A write to try.
+#[derive(Clone, Copy)]
+pub(crate) struct Write<'a, Waiter> {
+    pub policy: WritePolicy,
+    /// A bit for each byte that it stores, for each sector of its segment.
+    pub bytes: &'a [u32; 4],
+    pub is_local: bool,
+    /// What [`Mshrs::next_answer`] gives back if it is [`Fate::Fetching`].
+    pub waiter: Option<Waiter>,
+}
+
+/// What became of a write's data.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Fate {
+    /// It is in the cache.
+    Kept,
+    /// It will be, when the rest of its part has come.
+    Fetching,
+    /// The cache's user must send it to the next level, which has room.
+    GoesOn,
+}
+
+/// A fetch needs room for its request and for a dirty victim.
+pub(crate) const FETCH_ROOM: usize = 2;
+
+/// What a cache keeps for each line besides its tag, by the sector's number in its segment.
+#[derive(Clone, Copy, Default)]
+struct Detail {
+    written: [u32; 4],
+    /// The MSHR that last fetched each sector. It may have moved on.
+    mshr: [MshrId; 4],
+}
+
+/// A cache of any level. An operation that fails changes nothing.
+pub(crate) struct Cache<Waiter, Note = ()> {
+    tags: Tags,
+    details: Box<[Detail]>,
+    pub mshrs: Mshrs<Waiter, Note>,
+    grain: Grain,
+    line_bytes: u64,
+    merge_limit: usize,
+    /// Whether a miss takes its way at once, and not when its data arrives.
+    reserves: bool,
+    perfect: bool,
+}
+
+impl<Waiter: Copy + Default, Note: Copy + Default> Cache<Waiter, Note> {
+    /// Unless it is `sectored`, a line is fetched and kept as one part.
+    pub fn new(
+        cache: &CacheConfig,
+        sectored: bool,
+        config: &Config,
+        registry: &Registry,
+    ) -> Result<Self, ConfigError> {
+        Ok(Self {
+            tags: Tags::new(cache, config, registry)?,
+            details: vec![Detail::default(); (cache.size / cache.line_size) as usize].into(),
+            mshrs: Mshrs::new(cache.mshrs as usize),
+            grain: Grain(if sectored { 1 } else { cache.line_size / SECTOR_BYTES as u32 }),
+            line_bytes: cache.line_size.into(),
+            merge_limit: cache.mshr_merge as usize,
+            reserves: cache.allocate == Allocate::OnMiss,
+            perfect: cache.perfect,
+        })
+    }
+
+    #[inline(always)]
+    pub fn grain(&self) -> Grain {
+        self.grain
+    }
+
+    #[inline(always)]
+    pub fn line_bytes(&self) -> u64 {
+        self.line_bytes
+    }
+
+    /// Whether every access hits.
+    #[inline(always)]
+    pub fn is_perfect(&self) -> bool {
+        self.perfect
+    }
+
+    #[inline(always)]
+    pub fn line_of(&self, address: u64) -> u64 {
+        address & !(self.line_bytes - 1)
+    }
+
+    /// The set of a line. `index` is its address, without the bits that chose this cache among others.
+    #[inline(always)]
+    pub fn set_of(&self, index: u64) -> usize {
+        self.tags.set_of(index)
+    }
+
+    /// The part that holds an address, in a cache whose sets go by the whole address.
+    #[inline(always)]
+    pub fn target(&self, address: u64) -> Target {
+        let line = self.line_of(address);
+        let (set, sectors) =
+            (self.set_of(line), self.grain.first_of(1 << (address % SEGMENT_BYTES / SECTOR_BYTES)));
+        Target { line, set, place: self.tags.find(set, line), part: lowest(sectors), sectors, alias: 0 }
+    }
+
+    /// The part that holds the first of some sectors, of a line that is `likely` in that place.
+    #[inline(always)]
+    pub fn target_in(&self, line: u64, set: usize, sectors: u8, likely: Place) -> Target {
+        let (place, sectors) = (self.tags.find_near(likely, set, line), self.grain.first_of(sectors));
+        Target { line, set, place, part: lowest(sectors), sectors, alias: 0 }
+    }
+
+    /// The state of the target's line, which is empty if the cache lacks it.
+    #[inline(always)]
+    pub fn line(&self, target: &Target) -> Line {
+        target.place.map_or_else(Line::default, |place| self.tags[place])
+    }
+
+    /// Whether the target is neither there nor on its way.
+    pub fn lacks(&self, target: &Target) -> bool {
+        let line = self.line(target);
+        let is_awaited = || self.mshrs.search(target.line, target.part.trailing_zeros() as u8).is_some();
+        !self.perfect && (line.valid | line.reserved) & target.part == 0 && (self.reserves || !is_awaited())
+    }
+
+    /// Uses the target if it is there, and returns its line's owner.
+    #[inline(always)]
+    pub fn hit(&mut self, target: &Target) -> Option<u32> {
+        let place = target.place.filter(|&place| self.tags[place].valid & target.part != 0)?;
+        self.tags.touch(place);
+        Some(self.tags[place].owner)
+    }
+
+    /// Looks the target up, and asks for it if it is absent.
+    #[inline(always)]
+    pub fn read(
+        &mut self,
+        target: &Target,
+        read: Read<Waiter>,
+        below: &mut impl Below<Note = Note>,
+    ) -> Result<Found, Failure> {
+        if self.perfect {
+            return Ok(Found::Hit(below.owner()));
+        }
+        let Some(owner) = self.hit(target) else { return self.fetch(target, read, below) };
+        if let Some(place) = target.place.filter(|_| read.dirties) {
+            self.tags[place].dirty |= target.part;
+        }
+        Ok(Found::Hit(owner))
+    }
+
+    #[inline(always)]
+    pub fn write(
+        &mut self,
+        target: &Target,
+        write: Write<Waiter>,
+        below: &mut impl Below<Note = Note>,
+    ) -> Result<(Found, Fate), Failure> {
+        if self.perfect {
+            return Ok((Found::Hit(below.owner()), Fate::Kept));
+        }
+        let line = self.line(target);
+        let missed = if line.reserved & target.part != 0 { Found::Pending } else { Found::Miss };
+        let fate = |keeps| if keeps { Fate::Kept } else { Fate::GoesOn };
+        match write.policy.plan(line, target.part, write.is_local, || covers(write.bytes, target.sectors)) {
+            Plan::Update { keeps } => {
+                require(below.has_room(usize::from(!keeps)), Failure::MissQueue)?;
+                let place = self.claim(target, below);
+                if keeps {
+                    self.store(place, target, write.bytes, true);
+                }
+                Ok((Found::Hit(line.owner), fate(keeps)))
+            }
+            Plan::Invalidate => {
+                require(below.has_room(1), Failure::MissQueue)?;
+                self.invalidate(target);
+                Ok((Found::Hit(line.owner), Fate::GoesOn))
+            }
+            Plan::PassOn => require(below.has_room(1), Failure::MissQueue).map(|()| (missed, Fate::GoesOn)),
+            Plan::Fetch { keeps } => {
+                let (waiter, room) = (write.waiter.filter(|_| keeps), FETCH_ROOM + usize::from(!keeps));
+                let found = self.fetch(target, Read { waiter, dirties: keeps, room }, below)?;
+                Ok((found, if keeps { Fate::Fetching } else { Fate::GoesOn }))
+            }
+            Plan::Allocate { keeps } => {
+                require(self.has_way(target), Failure::NoWay)?;
+                require(below.has_room(1 + usize::from(!keeps)), Failure::MissQueue)?;
+                let place = self.claim(target, below);
+                self.store(place, target, write.bytes, keeps);
+                Ok((missed, fate(keeps)))
+            }
+        }
+    }
+
+    /// Joins the fetch of the target, or starts one.
+    #[inline(always)]
+    fn fetch(
+        &mut self,
+        target: &Target,
+        read: Read<Waiter>,
+        below: &mut impl Below<Note = Note>,
+    ) -> Result<Found, Failure> {
+        require(!self.reserves || self.has_way(target), Failure::NoWay)?;
+        require(below.has_room(read.room), Failure::MissQueue)?;
+        let sector = if target.alias != 0 { target.alias } else { target.part }.trailing_zeros() as u8 % 4;
+        let awaited = self.line(target).reserved & target.part != 0;
+        let known = match target.place {
+            _ if !self.reserves => self.mshrs.search(target.line, sector),
+            Some(place) if awaited || target.alias != 0 => {
+                Some(self.details[place].mshr[usize::from(sector)])
+                    .filter(|&id| self.mshrs.holds(id, target.line, sector))
+            }
+            _ => None,
+        };
+        let (id, found) = match known {
+            Some(id) => {
+                require(usize::from(self.mshrs[id].waiters) < self.merge_limit, Failure::MshrMerge)?;
+                target.place.inspect(|&place| self.tags.touch(place));
+                (id, if awaited || !self.reserves { Found::Pending } else { Found::Miss })
+            }
+            None => (self.start_fetch(target, sector, below)?, Found::Miss),
+        };
+        self.mshrs[id].dirties |= read.dirties;
+        read.waiter.inspect(|&waiter| self.mshrs.add_waiter(id, waiter));
+        Ok(found)
+    }
+
+    #[inline(always)]
+    fn start_fetch(
+        &mut self,
+        target: &Target,
+        sector: u8,
+        below: &mut impl Below<Note = Note>,
+    ) -> Result<MshrId, Failure> {
+        let id = self.mshrs.open().ok_or(Failure::NoMshr)?;
+        let mshr = &mut self.mshrs[id];
+        (mshr.line, mshr.set, mshr.part, mshr.sector) = (target.line, target.set as u32, target.part, sector);
+        (mshr.owner, mshr.note) = (below.owner(), below.fetch(id, target));
+        if self.reserves {
+            let place = self.claim(target, below);
+            self.tags[place].reserved |= target.part;
+            (self.details[place].mshr[usize::from(sector)], self.mshrs[id].place) = (id, place as u32);
+        }
+        Ok(id)
+    }
+
+    /// Takes the answer to a fetch. Its waiters can then be served.
+    #[inline(always)]
+    pub fn fill(&mut self, id: MshrId, below: &mut impl Below<Note = Note>) {
+        let Mshr { line, set, place, owner, part, dirties, .. } = self.mshrs[id];
+        let mut place = self.tags.find_near(place as Place, set as usize, line);
+        if !self.reserves {
+            let target = Target { line, set: set as usize, place, part, sectors: part, alias: 0 };
+            place = self.place(&target, owner).map(|(place, evicted)| {
+                evicted.inspect(|&evicted| below.evict(evicted));
+                place
+            });
+        }
+        if let Some(line) = place.map(|place| &mut self.tags[place]) {
+            (line.valid, line.reserved) = (line.valid | part, line.reserved & !part);
+            line.dirty |= if dirties { part } else { 0 };
+        }
+        self.mshrs.mark_filled(id);
+    }
+
+    /// Makes `parts` of the target's line valid with no fetch, and clean or dirty. Parts that are all there
+    /// already keep their age. Returns the line that made room; a set whose ways all await data takes nothing.
+    pub fn preload(&mut self, target: &Target, parts: u8, owner: u32, dirty: bool) -> Option<Evicted> {
+        let line = self.line(target);
+        let known = target.place.filter(|_| parts & !(line.valid | line.dirty) == 0);
+        let (place, evicted) = known.map(|place| (place, None)).or_else(|| self.place(target, owner))?;
+        let line = &mut self.tags[place];
+        (line.valid, line.dirty) =
+            (line.valid | parts, if dirty { line.dirty | parts } else { line.dirty & !parts });
+        evicted
+    }
+
+    /// Drops the target, even if it is dirty.
+    pub fn invalidate(&mut self, target: &Target) {
+        let Some(place) = target.place else { return };
+        let line = &mut self.tags[place];
+        (line.valid, line.dirty) = (line.valid & !target.part, line.dirty & !target.part);
+        if line.is_empty() {
+            self.tags.invalidate(place);
+        }
+    }
+
+    /// Offers each line that awaits no data to `drops`, which says whether it goes.
+    pub fn flush(&mut self, drops: impl FnMut(Evicted) -> bool) {
+        self.tags.invalidate_where(drops);
+    }
+
+    #[inline]
+    fn has_way(&self, target: &Target) -> bool {
+        target.place.is_some() || self.tags.has_victim(target.set)
+    }
+
+    /// The target's line, for which it evicts another if need be.
+    #[inline(always)]
+    fn claim(&mut self, target: &Target, below: &mut impl Below) -> Place {
+        if let Some(place) = target.place {
+            self.tags.touch(place);
+            return place;
+        }
+        self.make_room(target, below)
+    }
+
+    #[inline(never)]
+    fn make_room(&mut self, target: &Target, below: &mut impl Below) -> Place {
+        let (place, evicted) = self.place(target, below.owner()).expect("the lookup made sure of a way");
+        evicted.inspect(|&evicted| below.evict(evicted));
+        place
+    }
+
+    #[inline]
+    fn place(&mut self, target: &Target, owner: u32) -> Option<(Place, Option<Evicted>)> {
+        if let Some(place) = target.place {
+            self.tags.touch(place);
+            return Some((place, None));
+        }
+        let place = self.tags.victim(target.set)?;
+        self.details[place].written = [0; 4];
+        Some((place, self.tags.install(place, target.line, Line { owner, ..Line::default() })))
+    }
+
+    /// Marks bytes as written. A part can be read once all of its bytes are.
+    #[inline]
+    fn store(&mut self, place: Place, target: &Target, bytes: &[u32; 4], dirties: bool) {
+        let line = &mut self.tags[place];
+        line.dirty |= if dirties { target.part } else { 0 };
+        if line.valid & target.part == 0 {
+            let written = &mut self.details[place].written;
+            for (sector, so_far) in written.iter_mut().enumerate() {
+                *so_far |= if target.sectors >> sector & 1 == 1 { bytes[sector] } else { 0 };
+            }
+            line.valid |= if covers(written, target.sectors) { target.part } else { 0 };
+        }
+    }
+}
+
+#[inline(always)]
+fn require(holds: bool, failure: Failure) -> Result<(), Failure> {
+    if holds { Ok(()) } else { Err(failure) }
+}
+
+#[inline(always)]
+fn lowest(sectors: u8) -> u8 {
+    sectors & sectors.wrapping_neg()
+}
+
+/// Whether every byte of these sectors is written.
+#[inline]
+fn covers(written: &[u32; 4], sectors: u8) -> bool {
+    (0..4).all(|sector| sectors >> sector & 1 == 0 || written[sector] == u32::MAX)
+}

@@ -1,0 +1,148 @@
+//! A memory instruction, from before its issue until it completes.
+
+use std::ops::{Index, IndexMut};
+
+use crate::parts::coalescer::Transaction;
+use crate::sm::WarpSlot;
+use crate::sm::port_cache::Origin;
+use crate::sm::profile::Column;
+use crate::sm::state::State;
+use crate::sm::statistics::LoadLatency;
+use crate::{Request, RequestKind};
+
+/// One transaction in [`Access::remaining`]. It is more than the sectors that an access can await.
+pub(super) const TRANSACTION: u32 = 1 << 16;
+
+/// Marks a token that names an access, and not an MSHR.
+pub(super) const DIRECT: u32 = 1 << 31;
+
+/// The way that an access takes from the load/store unit.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) enum Way {
+    /// It only passes through: a fence, or an access by no lane.
+    #[default]
+    Nothing,
+    Shared,
+    Constant,
+    Texture,
+    L1,
+    /// Past the L1, to the crossbar.
+    Crossbar,
+}
+
+#[derive(Default)]
+#[repr(align(64))]
+pub(super) struct Access {
+    pub way: Way,
+    /// `Load`, `Store` or `Atomic`.
+    pub kind: RequestKind,
+    pub warp: WarpSlot,
+    /// Whether its warp is blocked until it has its answer.
+    pub blocks_warp: bool,
+    /// Whether it is an asynchronous copy.
+    pub is_copy: bool,
+    /// Its parts that are not done: a [`TRANSACTION`] for each, or the sectors of one that is answered directly.
+    pub remaining: u32,
+    /// Cycles for which it holds the banks of shared memory.
+    pub passes: u32,
+    /// Its index in the machine code, once it has issued.
+    pub instruction: u32,
+    pub origin: Origin,
+    pub transactions: Vec<Transaction>,
+}
+
+impl Access {
+    /// Whether it reads from global, local or texture memory.
+    #[inline]
+    pub fn is_long(&self) -> bool {
+        matches!(self.way, Way::Texture | Way::L1 | Way::Crossbar) && self.kind != RequestKind::Store
+    }
+
+    /// The request for a transaction whose replies come straight to this access, whose number is `id`.
+    #[inline]
+    pub fn direct_request(&self, id: u32, transaction: usize) -> Request {
+        let transaction = self.transactions[transaction];
+        let (address, bytes) = transaction.extent();
+        let request = self.origin.request(self.kind, address, bytes, DIRECT | id);
+        if self.kind == RequestKind::Load { request } else { request.writing(transaction.touched) }
+    }
+
+    /// Notes that such a request goes out. It is answered a sector at a time.
+    #[inline]
+    pub fn await_sectors(&mut self, request: &Request) {
+        self.remaining = self.remaining - TRANSACTION + request.sectors.count_ones();
+    }
+}
+
+/// The accesses of one SM. Their storage is used again, latest first.
+#[derive(Default)]
+pub(super) struct Accesses {
+    records: Vec<Access>,
+    free: Vec<u32>,
+}
+
+impl Accesses {
+    #[inline]
+    pub fn allocate(&mut self) -> u32 {
+        self.free.pop().unwrap_or_else(|| {
+            self.records.push(Access::default());
+            self.records.len() as u32 - 1
+        })
+    }
+
+    /// Notes that some parts of an access are done without the write-back port.
+    #[inline(always)]
+    pub fn finish_parts(&mut self, id: u32, parts: u32, state: &mut State) {
+        let access = &mut self[id];
+        access.remaining -= parts;
+        if access.remaining == 0 {
+            self.complete(id, state);
+        }
+    }
+
+    /// Completes an access that never left the load/store unit. Its registers then count as not loaded.
+    #[inline]
+    pub fn complete_in_unit(&mut self, id: u32, state: &mut State) {
+        if state.warps.tracks_loads {
+            let Access { warp, instruction, .. } = self[id];
+            state.warps.mark_loaded(warp, instruction as usize, false, &state.code[warp]);
+        }
+        self.complete(id, state);
+    }
+
+    /// Every access ends here.
+    #[inline(always)]
+    pub fn complete(&mut self, id: u32, state: &mut State) {
+        let access = &self[id];
+        if access.is_long() {
+            let (requester, account) = (&access.origin.requester, state.accounts.of(access.warp));
+            let cycles = state.now - requester.issued;
+            account.pipe.loads += 1;
+            account.pipe.load_cycles += cycles;
+            account.latencies[LoadLatency::of(cycles) as usize] += 1;
+            account.attribute(requester.instruction, Column::Loads, 1);
+            account.attribute(requester.instruction, Column::LoadCycles, cycles);
+        }
+        if access.is_copy {
+            state.warps[access.warp].copies.retain(|&(copy, _)| copy != id);
+        }
+        state.warps.complete(access.warp, access.instruction as usize, &state.code[access.warp]);
+        self.free.push(id);
+    }
+}
+
+impl Index<u32> for Accesses {
+    type Output = Access;
+
+    #[inline]
+    fn index(&self, id: u32) -> &Access {
+        &self.records[id as usize]
+    }
+}
+
+impl IndexMut<u32> for Accesses {
+    #[inline]
+    fn index_mut(&mut self, id: u32) -> &mut Access {
+        &mut self.records[id as usize]
+    }
+}

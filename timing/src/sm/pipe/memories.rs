@@ -1,0 +1,69 @@
+//! The memories behind the load/store unit.
+
+use warpreel_formats::config::{Config, ConfigError};
+
+use super::l1::L1;
+use super::texture::TextureCache;
+use crate::parts::Port;
+use crate::parts::delay::DelayLine;
+use crate::sm::keys::{ConstantCacheConfig, SharedConfig};
+use crate::sm::port_cache::PortCache;
+use crate::{Cycle, Registry, RequestKind};
+
+pub(super) struct Memories {
+    /// The accesses in shared memory's pipeline.
+    pub shared: DelayLine<u32>,
+    pub l1: L1,
+    pub constants: PortCache,
+    pub textures: TextureCache,
+}
+
+impl Memories {
+    pub fn new(config: &Config, registry: &Registry) -> Result<Self, ConfigError> {
+        Ok(Self {
+            shared: DelayLine::new(SharedConfig::of(config).latency),
+            l1: L1::new(config, registry)?,
+            constants: PortCache::new(
+                RequestKind::Constant,
+                &ConstantCacheConfig::of(config).cache,
+                config,
+                registry,
+            )?,
+            textures: TextureCache::new(config, registry)?,
+        })
+    }
+
+    /// Lets each cache send a request.
+    #[inline(always)]
+    pub fn send_misses(&mut self, now: Cycle, port: &mut Port) {
+        self.textures.cycle(now, port);
+        self.constants.queue_mut().send(now, port);
+        self.l1.send(now, port);
+    }
+
+    /// The next cycle in which one of them has work, which may be past.
+    #[inline(always)]
+    pub fn next_event(&self) -> Cycle {
+        if self.constants.has_waiter() {
+            return 0;
+        }
+        let next = self.shared.due().min(self.l1.next_event()).min(self.constants.queue().next_send());
+        next.min(self.textures.next_event())
+    }
+
+    pub fn empty_caches(&mut self) {
+        self.l1.empty();
+        self.constants.array.flush(|_| true);
+        self.textures.empty();
+    }
+
+    /// The name of each queue, and how much it holds.
+    pub fn queues(&self) -> Vec<(&'static str, usize)> {
+        let own = [
+            ("the shared memory pipeline", self.shared.len()),
+            ("the constant cache's MSHRs", self.constants.array.mshrs.in_use()),
+            ("the constant cache's miss queue", self.constants.queue().len()),
+        ];
+        self.l1.queues().into_iter().chain(own).chain(self.textures.queues()).collect()
+    }
+}

@@ -1,0 +1,193 @@
+//! Turns the addresses of a memory instruction into the work that the load/store unit will do.
+//! This happens as soon as the instruction is next, so the trace need not keep its addresses.
+
+use warpreel_formats::config::Config;
+use warpreel_formats::trace::{
+    Addresses, CacheOperator, Detail, LaneMask, MemoryOp, OpClass, Space, Step, WARP_SIZE, lanes,
+};
+
+use super::access::{Access, TRANSACTION, Way};
+use crate::compat::CompatConfig;
+use crate::parts::coalescer::{Coalescer, segment_bytes, warp_parts};
+use crate::parts::shared_banks::{Repeats, SharedBanks};
+use crate::sm::code::Op;
+use crate::sm::keys::{ConstantCacheConfig, L1Config, SharedConfig, SmConfig, TextureCacheConfig};
+use crate::sm::{Assignment, MAX_WARPS, ResidentBlock, Site, WarpSlot};
+use crate::{RequestKind, SECTOR_BYTES};
+
+/// Where local memory starts.
+const LOCAL_BASE: u64 = 0x1F88_0000;
+const WORD_BYTES: u64 = 4;
+/// A word of each lane of a warp.
+const ROW_BYTES: u64 = WARP_SIZE as u64 * WORD_BYTES;
+
+/// Where a warp's local memory lies. The warps that a launch can have resident interleave theirs row by row.
+#[derive(Clone, Copy, Debug, Default)]
+struct LocalMemory {
+    first_row: u64,
+    /// From one of its rows to the next.
+    pitch: u64,
+}
+
+impl LocalMemory {
+    /// The address of a byte of the first lane. Lanes are a word apart.
+    fn address(&self, byte: u64) -> u64 {
+        (byte / WORD_BYTES)
+            .wrapping_mul(self.pitch)
+            .wrapping_add(self.first_row)
+            .wrapping_add(byte % WORD_BYTES)
+    }
+}
+
+/// The part of a design that decides what an access becomes.
+pub(super) struct Planner {
+    sm: u64,
+    sms: u64,
+    apart_from_data: u64,
+    banks: SharedBanks,
+    shared_repeats: Repeats,
+    extra_passes_128: u32,
+    shared_atomic_repeats: Repeats,
+    constant_line: u32,
+    texture_line: u32,
+    /// The largest transaction of an access that is not cut into sectors.
+    largest_segment: u32,
+    l1_enabled: bool,
+    bypass_global: bool,
+    first_element_only: bool,
+    atomics_block: bool,
+    local: [LocalMemory; MAX_WARPS],
+}
+
+impl Planner {
+    pub fn new(site: &Site, config: &Config) -> Self {
+        let (sm, shared, l1) = (SmConfig::of(config), SharedConfig::of(config), L1Config::of(config));
+        let shared_repeats = if shared.limited_broadcast { Repeats::OneBroadcast } else { Repeats::Free };
+        Self {
+            sm: site.id.into(),
+            sms: sm.count.into(),
+            apart_from_data: site.apart_from_data,
+            local: [LocalMemory::default(); MAX_WARPS],
+            banks: SharedBanks { count: shared.banks, warp_parts: sm.warp_parts },
+            shared_repeats,
+            extra_passes_128: shared.extra_passes_128,
+            shared_atomic_repeats: if shared.serial_atomics { Repeats::Serial } else { shared_repeats },
+            constant_line: ConstantCacheConfig::of(config).cache.line_size,
+            texture_line: TextureCacheConfig::of(config).cache.line_size,
+            largest_segment: if sm.sector_coalescing { SECTOR_BYTES as u32 } else { l1.cache.line_size },
+            l1_enabled: l1.enabled,
+            bypass_global: l1.bypass_global,
+            first_element_only: CompatConfig::of(config).vector_first_element,
+            atomics_block: sm.atomics_block,
+        }
+    }
+
+    /// Gives the warps of a block their local memory.
+    pub fn start_block(&mut self, block: &ResidentBlock, assignment: &Assignment) {
+        let warps = block.warps.len() as u64;
+        let pitch = self.sms * u64::from(assignment.blocks_per_sm) * warps * ROW_BYTES;
+        let base = self.apart_from_data + LOCAL_BASE;
+        let first = (u64::from(block.place) * self.sms + self.sm) * warps;
+        for (row, warp) in (first..).zip(block.warps.iter()) {
+            self.local[warp.index()] = LocalMemory { first_row: base + row * ROW_BYTES, pitch };
+        }
+    }
+
+    /// Fills in all of an access but who issued it and when.
+    #[inline(always)]
+    pub fn plan(&self, access: &mut Access, warp: WarpSlot, op: &Op, step: &Step) {
+        access.kind = match op.class {
+            OpClass::Store | OpClass::Fence => RequestKind::Store,
+            OpClass::Atomic | OpClass::Reduction => RequestKind::Atomic,
+            _ => RequestKind::Load,
+        };
+        (access.warp, access.passes, access.blocks_warp) = (warp, 1, false);
+        access.is_copy = op.class == OpClass::AsyncCopy;
+        access.transactions.clear();
+        let (Detail::Access(space, addresses), Some(memory)) = (step.detail, op.memory) else {
+            let is_shared = op.memory.is_some_and(|memory| memory.space == Some(Space::Shared));
+            (access.way, access.remaining) = (if is_shared { Way::Shared } else { Way::Nothing }, 0);
+            return;
+        };
+        (access.origin.requester.space, access.origin.requester.cache) = (space, memory.cache);
+        access.blocks_warp = op.class == OpClass::Atomic && self.atomics_block;
+        access.way = match space {
+            _ if op.class == OpClass::Texture => Way::Texture,
+            Space::Shared => Way::Shared,
+            Space::Constant | Space::Parameter if access.kind == RequestKind::Load => Way::Constant,
+            _ if !self.l1_enabled || self.wants_sectors(access.kind, space, memory.cache) => Way::Crossbar,
+            _ => Way::L1,
+        };
+        match access.way {
+            Way::Shared => {
+                let is_atomic = access.kind == RequestKind::Atomic;
+                let repeats = if is_atomic { self.shared_atomic_repeats } else { self.shared_repeats };
+                access.passes = self.banks.passes(addresses, step.executed, repeats);
+                access.passes += if memory.lane_bytes() >= 16 { self.extra_passes_128 } else { 0 };
+            }
+            Way::Constant | Way::Texture => {
+                let line = if access.way == Way::Constant { self.constant_line } else { self.texture_line };
+                Coalescer::new(&mut access.transactions, line).add_lanes(
+                    addresses,
+                    step.executed,
+                    self.width(memory),
+                );
+            }
+            _ => self.coalesce(access, memory, addresses, step.executed),
+        }
+        access.remaining = access.transactions.len() as u32 * TRANSACTION;
+    }
+
+    /// Whether an access goes past the L1 a sector at a time.
+    #[inline]
+    fn wants_sectors(&self, kind: RequestKind, space: Space, cache: CacheOperator) -> bool {
+        let skips = self.bypass_global && space == Space::Global && cache != CacheOperator::ReadOnly;
+        skips || kind == RequestKind::Atomic || cache == CacheOperator::Global
+    }
+
+    /// The bytes that each lane touches.
+    #[inline]
+    fn width(&self, memory: MemoryOp) -> u32 {
+        if self.first_element_only { memory.element_bytes.into() } else { memory.lane_bytes() }.max(1)
+    }
+
+    fn coalesce(&self, access: &mut Access, memory: MemoryOp, addresses: Addresses, executed: LaneMask) {
+        let (width, space) = (self.width(memory), access.origin.requester.space);
+        let in_sectors = self.wants_sectors(access.kind, space, memory.cache);
+        let segment =
+            segment_bytes(width).min(if in_sectors { SECTOR_BYTES as u32 } else { self.largest_segment });
+        for part in warp_parts(executed, self.banks.warp_parts) {
+            let mut coalescer = Coalescer::new(&mut access.transactions, segment);
+            if space == Space::Local {
+                self.add_local(&mut coalescer, access.warp, addresses, part, width);
+            } else if access.kind == RequestKind::Atomic {
+                lanes(part).for_each(|lane| coalescer.add_atomic(addresses.lane(lane), width));
+            } else {
+                coalescer.add_lanes(addresses, part, width);
+            }
+        }
+    }
+
+    fn add_local(
+        &self,
+        coalescer: &mut Coalescer,
+        warp: WarpSlot,
+        offsets: Addresses,
+        executed: LaneMask,
+        width: u32,
+    ) {
+        let piece = width.min(WORD_BYTES as u32);
+        for word in (0..u64::from(width)).step_by(WORD_BYTES as usize) {
+            let lane_zero = |offset: u64| self.local[warp.index()].address(offset.wrapping_add(word));
+            if let Addresses::Strided { base, stride: 0 } = offsets {
+                let row = Addresses::Strided { base: lane_zero(base), stride: WORD_BYTES as i64 };
+                coalescer.add_lanes(row, executed, piece);
+                continue;
+            }
+            for lane in lanes(executed) {
+                coalescer
+                    .add_range(lane_zero(offsets.lane(lane)).wrapping_add(lane as u64 * WORD_BYTES), piece);
+            }
+        }
+    }
+}

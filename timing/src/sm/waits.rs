@@ -1,0 +1,150 @@
+//! What blocks a warp as an instruction issues, and what frees it again.
+
+use warpreel_formats::config::Config;
+use warpreel_formats::trace::OpClass;
+
+use super::barriers::Barriers;
+use super::keys::SmConfig;
+use super::pipe::MemoryPipe;
+use super::state::State;
+use super::warp::{Prepared, Wait};
+use super::{ResidentBlock, Site, WarpSet, WarpSlot};
+use crate::message::LaunchSlot;
+use crate::{Cycle, NEVER};
+
+/// Something that a warp asked of the device runtime.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct ChildEvent {
+    pub cycle: Cycle,
+    pub launch: LaunchSlot,
+    /// Its block's slot and number, and its number in the block.
+    pub slot: u32,
+    pub block: u64,
+    pub warp: u32,
+    pub kind: ChildEventKind,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum ChildEventKind {
+    /// It launched this many kernels.
+    Launched(u32),
+    /// It is blocked until [`Core::resume_block_waiters`](super::Core::resume_block_waiters).
+    Wait,
+}
+
+pub(crate) struct Waits {
+    /// By block slot.
+    barriers: Vec<Barriers>,
+    events: Vec<ChildEvent>,
+    fence_waits_for_stores: bool,
+    launch_call: u64,
+    launch_call_per_child: u64,
+}
+
+impl Waits {
+    pub fn new(site: &Site, config: &Config) -> Self {
+        Self {
+            barriers: Vec::new(),
+            events: Vec::new(),
+            fence_waits_for_stores: SmConfig::of(config).fence_waits_for_stores,
+            launch_call: site.launch_call,
+            launch_call_per_child: site.launch_call_per_child,
+        }
+    }
+
+    pub fn start_block(&mut self, block: &ResidentBlock) {
+        let slot = block.slot as usize;
+        self.barriers.resize(self.barriers.len().max(slot + 1), Barriers::default());
+        self.barriers[slot] = Barriers::default();
+    }
+
+    /// Begins the wait, if any, of the instruction that a warp is issuing on some lane.
+    pub fn begin(&mut self, slot: WarpSlot, state: &mut State) {
+        let (block, now) = (*state.block_of(slot), state.now);
+        let warps = &mut state.warps;
+        match (state.code[slot].ops[warps[slot].instruction as usize].class, warps[slot].prepared) {
+            (OpClass::Fence, _) => warps.block(slot, Wait::Fence),
+            (OpClass::AsyncCommit, _) => warps[slot].copy_groups += 1,
+            // The trace does not tell a wait for all copies from a wait for all closed groups.
+            (OpClass::AsyncWait(0), _) => warps.block(slot, Wait::Copies(u64::MAX)),
+            (OpClass::AsyncWait(groups), _) => {
+                warps.block(slot, Wait::Copies(warps[slot].copy_groups.saturating_sub(groups.into())));
+            }
+            (_, Prepared::Barrier(arrival)) => {
+                state.accounts.of(slot).sm.barrier_arrivals += 1;
+                self.barriers[block.slot as usize].arrive(slot, arrival, block.warps, warps);
+            }
+            (_, Prepared::Launched(kernels)) => {
+                let cycles = self.launch_call + self.launch_call_per_child * u64::from(kernels.min(32));
+                warps.block(slot, Wait::LaunchCall(kernels, now + cycles));
+            }
+            (_, Prepared::WaitForChildren) => {
+                warps.block(slot, Wait::Children);
+                self.report(slot, ChildEventKind::Wait, state);
+            }
+            _ => {}
+        }
+    }
+
+    /// Stops waiting for a warp that has exited.
+    pub fn end_warp(&mut self, slot: WarpSlot, state: &mut State) {
+        let block = *state.block_of(slot);
+        self.barriers[block.slot as usize].release_complete(block.warps, &mut state.warps);
+    }
+
+    /// Frees the [polled](super::warp::Warps::polled) warps whose wait is over. Returns the next cycle in which
+    /// one will be free without any other event.
+    #[cold]
+    pub fn poll(&mut self, pipe: &mut MemoryPipe, state: &mut State) -> Cycle {
+        let mut next = NEVER;
+        for slot in state.warps.polled.iter() {
+            let warp = &state.warps[slot];
+            match warp.wait {
+                Wait::Fence if warp.scoreboard.has_pending_write() => continue,
+                Wait::Fence if self.fence_waits_for_stores && warp.in_flight > 0 => continue,
+                Wait::Fence => {
+                    state.accounts.of(slot);
+                    pipe.flush_l1(state);
+                }
+                Wait::Copies(group) if warp.copies.iter().any(|&(_, other)| other < group) => continue,
+                Wait::LaunchCall(_, until) if until > state.now => {
+                    next = next.min(until);
+                    continue;
+                }
+                Wait::LaunchCall(kernels, _) => self.report(slot, ChildEventKind::Launched(kernels), state),
+                _ => {}
+            }
+            state.warps.unblock(WarpSet::of(slot));
+        }
+        next
+    }
+
+    /// Frees the warps of the block in this slot that wait for its child kernels.
+    pub fn resume(&mut self, slot: u32, state: &mut State) {
+        let warps = &mut state.warps;
+        let blocked = state.residency.block_in(slot).warps & warps.blocked;
+        warps.unblock(blocked.iter().filter(|&warp| warps[warp].wait == Wait::Children).collect());
+    }
+
+    fn report(&mut self, slot: WarpSlot, kind: ChildEventKind, state: &State) {
+        let &ResidentBlock { number, slot: block_slot, warps, launch, .. } = state.block_of(slot);
+        let warp = warps.iter().take_while(|&other| other != slot).count() as u32;
+        self.events.push(ChildEvent {
+            cycle: state.now,
+            launch,
+            slot: block_slot,
+            block: number,
+            warp,
+            kind,
+        });
+    }
+
+    #[inline]
+    pub fn has_events(&self) -> bool {
+        !self.events.is_empty()
+    }
+
+    pub fn take_events(&mut self) -> std::vec::Drain<'_, ChildEvent> {
+        self.events.drain(..)
+    }
+}
