@@ -1,12 +1,16 @@
 //! What an instruction asks of the hardware, in the trace's terms.
 
-use warpreel_formats::trace::{Arithmetic, CacheOperator, MemoryOp, NumberKind, OpClass, Space};
+use warpreel_formats::trace::{
+    Arithmetic, CacheOperator, MatrixOp, MatrixType, MemoryOp, NumberKind, OpClass, Space,
+};
 use warpreel_ptx::Type;
 
 use super::{
-    Approximation, AsyncCopy, Builtin, Callee, Chained, Collective, Control, Float, FloatArithmetic,
-    Instruction, Integer, Matrix, Mbarrier, MbarrierAction, Memory, Opcode, Paired, SurfaceAction, Texture,
+    Approximation, AsyncCopy, Builtin, Callee, Chained, Collective, Control, Element, Float, FloatArithmetic,
+    Instruction, Integer, Matrix, Mbarrier, MbarrierAction, Memory, Opcode, Order, Paired, SurfaceAction,
+    Texture,
 };
+use crate::numeric::format::Format;
 
 const GLOBAL: Option<Space> = Some(Space::Global);
 
@@ -60,6 +64,7 @@ impl Instruction {
             Opcode::Memory(Memory::Load(access) | Memory::Store(access) | Memory::Atomic { access, .. }) => {
                 shaped(access.space, access.element.bytes(), access.count, access.cache)
             }
+            Opcode::Memory(Memory::Prefetch { space, .. }) => in_words(space, 1, CacheOperator::All),
             Opcode::Matrix(Matrix::Transfer { fragment, space, .. }) => {
                 in_words(space, (fragment.share() * fragment.element.bits() / 8) as u8, CacheOperator::All)
             }
@@ -79,6 +84,46 @@ impl Instruction {
             Opcode::Mbarrier(Mbarrier::Act { space, .. }) => shaped(space, 8, 1, CacheOperator::All),
             _ => None,
         }
+    }
+
+    /// How it is ordered among threads, if it is a strong access or a fence.
+    pub fn order(&self) -> Order {
+        match self.opcode {
+            Opcode::Memory(Memory::Load(access) | Memory::Store(access) | Memory::Atomic { access, .. }) => {
+                access.order
+            }
+            Opcode::Memory(Memory::Fence(order)) => order,
+            _ => Order::default(),
+        }
+    }
+
+    /// Its shape and types, if it multiplies matrices.
+    pub fn matrix(&self) -> Option<MatrixOp> {
+        match &self.opcode {
+            Opcode::Matrix(Matrix::Multiply(product)) => {
+                let [result, a, b, _] = product.fragments;
+                let [m, n, k] = [b.shape.m, b.shape.n, b.shape.k].map(|extent| extent as u16);
+                let (input, accumulator, sparse) =
+                    (matrix_type(a.element), matrix_type(result.element), product.sparse.is_some());
+                Some(MatrixOp { m, n, k, input, accumulator, sparse, ..MatrixOp::default() })
+            }
+            _ => None,
+        }
+    }
+}
+
+fn matrix_type(element: Element) -> MatrixType {
+    match element {
+        Element::Float(Format::F16) => MatrixType::F16,
+        Element::Float(Format::BF16) => MatrixType::Bf16,
+        Element::Float(Format::TF32) => MatrixType::Tf32,
+        Element::Float(Format::F32) => MatrixType::F32,
+        Element::Float(_) => MatrixType::Fp8,
+        Element::Double => MatrixType::F64,
+        Element::Integer { bits: 1, .. } => MatrixType::B1,
+        Element::Integer { bits: 4, .. } => MatrixType::I4,
+        Element::Integer { bits: 8, .. } => MatrixType::I8,
+        Element::Integer { .. } => MatrixType::I32,
     }
 }
 
@@ -130,6 +175,8 @@ fn of_memory(memory: &Memory) -> OpClass {
         Memory::Atomic { returns: true, .. } => OpClass::Atomic,
         Memory::Atomic { returns: false, .. } => OpClass::Reduction,
         Memory::Fence(_) => OpClass::Fence,
+        Memory::ProxyFence => OpClass::ProxyFence,
+        Memory::Prefetch { level, .. } => OpClass::Prefetch(*level),
     }
 }
 

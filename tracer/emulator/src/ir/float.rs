@@ -39,7 +39,7 @@ pub(crate) enum FloatArithmetic {
 }
 
 /// How a result is rounded and limited. Only the rounding applies to doubles.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct FloatModifiers {
     pub rounding: Rounding,
     /// Whether subnormals become zero.

@@ -1,6 +1,6 @@
-//! Loads, stores, atomics and fences.
+//! Loads, stores, atomics, fences and prefetches.
 
-use warpreel_formats::trace::{CacheOperator, Space};
+use warpreel_formats::trace::{CacheLevel, CacheOperator, MemoryOrder, MemoryScope, Space};
 use warpreel_ptx::Type;
 
 #[derive(Clone, Copy, Debug)]
@@ -16,6 +16,13 @@ pub(crate) enum Memory {
         returns: bool,
     },
     Fence(Order),
+    /// A fence that waits for no access, such as one between proxies.
+    ProxyFence,
+    /// `= address`. It never faults.
+    Prefetch {
+        space: Option<Space>,
+        level: CacheLevel,
+    },
 }
 
 /// What each lane accesses, and how.
@@ -36,34 +43,15 @@ impl Access {
 
     /// Whether it is volatile, or part of the memory model's synchronisation.
     pub fn is_strong(&self) -> bool {
-        self.order.strength != Strength::Weak || self.cache == CacheOperator::Volatile
+        self.order.strength != MemoryOrder::Weak || self.cache == CacheOperator::Volatile
     }
 }
 
 /// How an access or a fence is ordered, and among which threads.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Order {
-    pub strength: Strength,
-    pub scope: Scope,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Strength {
-    Weak,
-    Volatile,
-    Relaxed,
-    Acquire,
-    Release,
-    AcquireRelease,
-    Sequential,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Scope {
-    Block,
-    Cluster,
-    Device,
-    System,
+    pub strength: MemoryOrder,
+    pub scope: MemoryScope,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

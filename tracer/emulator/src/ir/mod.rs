@@ -38,7 +38,7 @@ pub(crate) use self::function::{Frame, Function, Kernel, Life, Sharing};
 pub(crate) use self::integer::{Chained, Half, Integer, Paired};
 pub(crate) use self::matrix::{Element, Fragment, Matrix, Product, Role, Shape};
 pub(crate) use self::mbarrier::{Mbarrier, MbarrierAction};
-pub(crate) use self::memory::{Access, AtomicOperation, Memory, Order, Scope, Strength};
+pub(crate) use self::memory::{Access, AtomicOperation, Memory, Order};
 pub(crate) use self::moves::Move;
 pub(crate) use self::operand::{LaneSet, Operand, Register, Special, Value};
 pub(crate) use self::texture::{Boundary, Fetch, Surface, SurfaceAction, Texture};
@@ -57,6 +57,8 @@ pub(crate) struct Instruction {
     pub members: Option<Members>,
     /// Whether its result, a double, is then rounded to single precision.
     pub is_demoted: bool,
+    /// Whether it is a plain `fma` on singles that runs in one operation with those beside it.
+    pub is_fused: bool,
 }
 
 /// The lanes of a warp that execute an instruction together.
@@ -101,6 +103,7 @@ impl Instruction {
             sources: Vec::new(),
             members: None,
             is_demoted: false,
+            is_fused: false,
         }
     }
 

@@ -1,11 +1,11 @@
-//! Loads, stores and fences.
+//! Loads, stores, fences and prefetches.
 
 use std::sync::atomic::{self, Ordering};
 
-use warpreel_formats::trace::Space;
+use warpreel_formats::trace::{MemoryScope, Space};
 
 use super::Emitter;
-use crate::ir::{Memory, Scope};
+use crate::ir::Memory;
 use crate::run::registers::Slot;
 use crate::run::transfer;
 
@@ -25,12 +25,20 @@ pub(super) fn emit(e: &mut Emitter, memory: Memory) {
         Memory::Atomic { access, operation, .. } => super::atomic::emit(e, access, operation),
         Memory::Fence(order) => {
             // A block runs on one host thread, and so do blocks that synchronise with each other.
-            let order = if order.scope == Scope::System { Ordering::SeqCst } else { Ordering::AcqRel };
+            let order = if order.scope == MemoryScope::System { Ordering::SeqCst } else { Ordering::AcqRel };
             e.warp(move |_| {
                 atomic::fence(order);
                 Ok(())
             });
             e.polls(Vec::new());
+        }
+        Memory::ProxyFence => {}
+        Memory::Prefetch { space, .. } => {
+            let address = e.source(0);
+            e.warp(move |machine| {
+                machine.record_prefetch(space, &machine.get(address));
+                Ok(())
+            });
         }
     }
 }

@@ -7,40 +7,34 @@ use warpreel_ptx::Type;
 use super::{Emitter, mbarrier};
 use crate::fault::{FaultKind, Trap};
 use crate::ir::AsyncCopy;
+use crate::run::registers::each_lane;
 
-/// The unit of a bulk copy, and the largest plain one.
+/// The unit of a bulk copy.
 const CHUNK_BYTES: usize = 16;
 
 pub(super) fn emit(e: &mut Emitter, copy: AsyncCopy) {
     match copy {
-        AsyncCopy::Copy { bytes, .. } => self::copy(e, bytes.into()),
+        AsyncCopy::Copy { bytes: 4, .. } => self::copy::<4>(e),
+        AsyncCopy::Copy { bytes: 8, .. } => self::copy::<8>(e),
+        AsyncCopy::Copy { .. } => self::copy::<16>(e),
         AsyncCopy::Bulk { to, from } => bulk_copy(e, Some(to), Some(from)),
         AsyncCopy::Commit | AsyncCopy::Wait(_) => {}
     }
 }
 
-fn copy(e: &mut Emitter, size: usize) {
-    let ([to, from, limit], to_space, from_space) =
-        (e.sources_from(0), Some(Space::Shared), Some(Space::Global));
-    e.warp(move |machine| {
-        let (to, from, limits) = (machine.get(to), machine.get(from), machine.get(limit));
-        for lane in machine.lanes() {
-            let wanted = if limit.ty() == Type::Pred {
-                size * (1 - limits[lane] as usize)
-            } else {
-                limits[lane] as usize
-            };
-            let mut bytes = [0; CHUNK_BYTES];
-            if wanted >= size {
-                machine.read(from_space, lane, from[lane], &mut bytes[..size])?;
-            } else {
-                machine.read_unaligned(lane, from[lane], &mut bytes[..wanted])?;
+fn copy<const N: usize>(e: &mut Emitter) {
+    let ([to, from, limit], pc) = (e.sources_from(0), e.pc());
+    e.vector_warp(
+        #[inline(always)]
+        move |machine| {
+            let mut wanted = machine.get(limit);
+            if limit.ty() == Type::Pred {
+                wanted = each_lane(|lane| N as u64 * (1 - wanted[lane]));
             }
-            machine.write(to_space, lane, to[lane], &bytes[..size])?;
-        }
-        machine.record_access(from_space, &from);
-        Ok(())
-    });
+            machine.pc = pc;
+            machine.copy_async::<N>(&machine.get(to), &machine.get(from), &wanted)
+        },
+    );
 }
 
 /// The trace has its first 16 bytes.

@@ -96,6 +96,10 @@ impl<'k> Emitter<'k> {
         self.instruction
     }
 
+    pub fn pc(&self) -> Pc {
+        self.pc
+    }
+
     /// The type of the first source.
     pub fn ty(&self) -> Type {
         self.instruction.ty()
@@ -187,6 +191,15 @@ impl Emitter<'_> {
             Value::Offset(base, offset) => Pointer { base: Some(self.unsigned(base)), offset },
             _ => Pointer { base: Some(self.source(position)), offset: 0 },
         };
+        self.site(pointer, space, bytes)
+    }
+
+    /// Like [`Self::access`], at addresses that an earlier operation has computed.
+    pub fn access_at(&mut self, addresses: Slot, space: Option<Space>, bytes: u64) -> Access {
+        self.site(Pointer { base: Some(addresses), offset: 0 }, space, bytes)
+    }
+
+    fn site(&mut self, pointer: Pointer, space: Option<Space>, bytes: u64) -> Access {
         self.tables.sites += 1;
         Access { pc: self.pc, site: self.tables.sites - 1, space, pointer, bytes }
     }

@@ -232,7 +232,13 @@ fn extreme(e: &mut Emitter, rule: Extreme) {
             let takes_b = a.is_nan() | (!b.is_nan() & (a.total_cmp(&b).is_lt() == rule.greatest));
             double(if takes_b { b } else { a }, [a, b])
         }),
-        Some(format) if is_pair(ty) || e.source_count() == 3 => e.per_lane(move |x| {
+        Some(format) if is_pair(ty) && e.source_count() == 2 => e.binary(
+            #[inline(always)]
+            move |a: u32, b: u32| {
+                pick(rule, format, a, b) & 0xffff | pick(rule, format, a >> 16, b >> 16) << 16
+            },
+        ),
+        Some(format) if e.source_count() == 3 => e.per_lane(move |x| {
             let element = |at: u32| {
                 x[1..].iter().fold((x[0] >> at) as u32, |a, b| pick(rule, format, a, (b >> at) as u32))
             };
@@ -269,7 +275,7 @@ fn sign(e: &mut Emitter, negates: bool, flush: bool) {
         if bits & format.nan() > format.largest + 1 { format.nan() } else { result }
     };
     if is_pair(ty) {
-        e.per_lane(move |x| each_element(ty, |at| element((x[0] >> at) as u32)).into());
+        e.unary(move |pair: u32| element(pair) & 0xffff | element(pair >> 16) << 16);
     } else {
         e.unary(element);
     }

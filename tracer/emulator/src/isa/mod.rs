@@ -14,6 +14,7 @@ mod control;
 mod convert;
 mod emitter;
 mod float;
+mod fused;
 mod integer;
 mod literals;
 mod matrix;
@@ -25,6 +26,7 @@ mod texture;
 mod video;
 
 pub(crate) use self::emitter::{EXCHANGE_BYTES, Emitted, Emitter, Placement, Tables};
+pub(crate) use self::fused::fused_products;
 use crate::fault::{FaultKind, Trap};
 use crate::ir::{Instruction, Opcode};
 

@@ -71,6 +71,13 @@ fn unpack(e: &mut Emitter, parts: &[Slot], whole: Slot) {
             e.map1(low, [whole], |whole: u64| whole as u32);
             e.map1(high, [whole], |whole: u64| (whole >> 32) as u32);
         }
+        (32, &[low, high]) => {
+            // The whole may be one of the parts.
+            let kept = e.temporary(whole.ty());
+            e.copy(kept, whole);
+            e.map1(low, [kept], |whole: u32| whole as u16);
+            e.map1(high, [kept], |whole: u32| (whole >> 16) as u16);
+        }
         _ => e.scalar(parts, &[whole], move |whole, parts| {
             (0..).zip(parts).for_each(|(index, part)| *part = whole[0] >> (index * bits));
         }),

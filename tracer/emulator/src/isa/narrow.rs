@@ -24,6 +24,12 @@ pub(super) fn convert(
         join_halves(e, result, halves);
         return;
     }
+    if ties_away && !relu && !finite {
+        // Half a last place more, then truncation, which may give an infinity.
+        let nan = to.nan() << 13;
+        return e
+            .unary(move |a: f32| if a.is_nan() { nan } else { a.to_bits().wrapping_add(0x1000) & !0x1fff });
+    }
     let element = move |bits: u64| {
         let value = from.decode(bits as u32);
         // Half a last place more, then truncation.

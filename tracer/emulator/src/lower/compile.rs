@@ -23,18 +23,29 @@ pub(super) fn run(
 ) -> Result<Code, String> {
     let (mut output, mut routines) =
         (Output { scratch_bytes: EXCHANGE_BYTES, ..Output::default() }, Vec::new());
+    let mut placements = Vec::new();
     for ((routine, function), slots) in (0..).zip(&kernel.functions).zip(&slots) {
         let placement = Placement { routine, entry: output.steps.len() as Pc, file: &file, slots, vectors };
         routines.push(self::routine(function, placement));
-        function.instructions.iter().for_each(|instruction| output.add(instruction, placement));
+        for instruction in &function.instructions {
+            let step = output.emit(instruction, output.steps.len() as Pc, placement);
+            output.steps.push(step);
+        }
+        placements.push(placement);
     }
+    output.close();
+    kernel
+        .functions
+        .iter()
+        .zip(placements)
+        .for_each(|(function, placement)| output.fuse(function, placement));
     if output.scratch_bytes > MAX_SCRATCH_BYTES {
         return Err("an instruction has too many operands".into());
     }
-    output.close();
     Ok(Code {
         steps: output.steps,
         operations: output.operations,
+        owners: output.owners,
         literals: output.tables.literals.into_rows(),
         scratch_rows: (output.scratch_bytes / ROW_BYTES) as usize,
         file,
@@ -71,13 +82,15 @@ fn routine(function: &ir::Function, placement: Placement) -> Routine {
 struct Output {
     steps: Vec<Step>,
     operations: Vec<Operation>,
+    owners: Vec<Pc>,
     tables: Tables,
     scratch_bytes: u32,
 }
 
 impl Output {
-    fn add(&mut self, instruction: &ir::Instruction, placement: Placement) {
-        let (pc, first_operation) = (self.steps.len() as Pc, self.operations.len() as u32);
+    /// Adds an instruction's operations, and gives its step.
+    fn emit(&mut self, instruction: &ir::Instruction, pc: Pc, placement: Placement) -> Step {
+        let first_operation = self.operations.len() as u32;
         let mut emitter = Emitter::new(instruction, pc, placement, &mut self.tables);
         let guard = instruction.guard.map(|guard| emitter.condition(guard));
         let members =
@@ -91,15 +104,23 @@ impl Output {
                 Control::Collective(Box::new(Collective { members, mnemonic: mnemonic.clone(), exchange }));
         }
         let is_straight = guard.is_none() && !instruction.reads_clock() && matches!(control, Control::Next);
-        self.steps.push(Step { first_operation, straight_end: pc + Pc::from(is_straight), guard, control });
         self.operations.extend(before.into_iter().chain(body).chain(after));
         self.scratch_bytes = self.scratch_bytes.max(scratch_bytes);
+        self.owners.resize(self.operations.len(), pc);
+        let straight = first_operation..self.operations.len() as u32;
+        Step { first_operation, straight_end: pc + Pc::from(is_straight), straight, guard, control }
     }
 
     /// Ends the steps, and extends each straight run up to the next place where lanes may meet or part.
     fn close(&mut self) {
         let (first_operation, straight_end) = (self.operations.len() as u32, self.steps.len() as Pc);
-        self.steps.push(Step { first_operation, straight_end, guard: None, control: Control::Exit });
+        self.steps.push(Step {
+            first_operation,
+            straight_end,
+            straight: 0..0,
+            guard: None,
+            control: Control::Exit,
+        });
         let mut is_join = vec![false; self.steps.len()];
         for step in &self.steps {
             let join = match &step.control {
@@ -112,9 +133,45 @@ impl Output {
             }
         }
         for next in (1..self.steps.len()).rev() {
-            if self.steps[next - 1].straight_end as usize == next && !is_join[next] {
-                self.steps[next - 1].straight_end = self.steps[next].straight_end;
+            let (straight_end, last) = (self.steps[next].straight_end, self.steps[next].straight.end);
+            if self.steps[next - 1].straight_end as usize == next
+                && straight_end as usize > next
+                && !is_join[next]
+            {
+                (self.steps[next - 1].straight_end, self.steps[next - 1].straight.end) = (straight_end, last);
             }
+        }
+    }
+
+    /// Gives each straight run that has fused instructions a second, shorter list of operations. The first stays
+    /// for a warp that starts among fused instructions, or stops before the run's end.
+    fn fuse(&mut self, function: &ir::Function, placement: Placement) {
+        let (mut pc, mut rest) = (placement.entry, &function.instructions[..]);
+        while !rest.is_empty() {
+            let run = rest
+                .split_off(..(self.steps[pc as usize].straight_end - pc).max(1) as usize)
+                .unwrap_or_default();
+            if run.iter().any(|instruction| instruction.is_fused) {
+                self.fuse_run(run, pc, placement);
+            }
+            pc += run.len() as Pc;
+        }
+    }
+
+    fn fuse_run(&mut self, run: &[ir::Instruction], mut pc: Pc, placement: Placement) {
+        let mut starts = Vec::new();
+        for group in run.chunk_by(|one, next| one.is_fused && next.is_fused) {
+            starts.push((pc, self.operations.len() as u32));
+            if let [single] = group {
+                self.emit(single, pc, placement);
+            } else {
+                self.operations.push(isa::fused_products(group, placement));
+                self.owners.push(pc);
+            }
+            pc += group.len() as Pc;
+        }
+        for (pc, start) in starts {
+            self.steps[pc as usize].straight = start..self.operations.len() as u32;
         }
     }
 }

@@ -1,11 +1,11 @@
 //! Finds how a kernel's threads can affect each other, which decides how they are scheduled.
 
-use warpreel_formats::trace::{CacheOperator, Space};
+use warpreel_formats::trace::{CacheOperator, MemoryScope, Space};
 use warpreel_ptx::TypeKind;
 
 use crate::ir::{
     AtomicOperation, Builtin, Callee, Control, Instruction, Kernel, Mbarrier, MbarrierAction, Memory, Opcode,
-    Scope, Sharing,
+    Sharing,
 };
 
 const SHARED: Option<Space> = Some(Space::Shared);
@@ -35,7 +35,7 @@ fn note_access(sharing: &mut Sharing, instruction: &Instruction, memory: Memory)
         }
         Memory::Load(load) if load.cache == CacheOperator::Global => may_wait_on(sharing, load.space),
         Memory::Store(store) if store.is_strong() => communicates(sharing, store.space),
-        Memory::Load(_) | Memory::Store(_) => {}
+        Memory::Load(_) | Memory::Store(_) | Memory::ProxyFence | Memory::Prefetch { .. } => {}
         Memory::Atomic { access, operation, .. } => {
             use AtomicOperation::{Add, And, Max, Min, Or, Xor};
             let commutes = access.element.kind() != TypeKind::Float
@@ -47,7 +47,7 @@ fn note_access(sharing: &mut Sharing, instruction: &Instruction, memory: Memory)
                 sharing.order_dependent = true;
             }
         }
-        Memory::Fence(order) => may_wait_on(sharing, SHARED.filter(|_| order.scope == Scope::Block)),
+        Memory::Fence(order) => may_wait_on(sharing, SHARED.filter(|_| order.scope == MemoryScope::Block)),
     }
 }
 

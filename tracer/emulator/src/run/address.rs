@@ -143,31 +143,6 @@ impl Machine<'_> {
         if from.is_empty() { Ok(()) } else { self.write_bytes(None, lane, address, from) }
     }
 
-    /// Puts the current instruction's addresses in the trace.
-    pub fn record_access(&mut self, space: Option<Space>, addresses: &Values) {
-        if self.recorder.is_none() {
-            return;
-        }
-        let (mut traced, mut last_space, mut window) = ([0; WARP_SIZE], Space::Global, Window::EMPTY);
-        for lane in self.lanes() {
-            let (home, address) = split(space, addresses[lane]);
-            (last_space, traced[lane]) = match home {
-                Space::Global | Space::Constant => {
-                    if !window.holds(address) {
-                        window = self.global_window(space, address);
-                    }
-                    if window.holds(address) {
-                        (window.space, address.wrapping_add(window.to_trace()))
-                    } else {
-                        (home, self.launch.memory.stray(address).unwrap_or(0))
-                    }
-                }
-                _ => (home, address),
-            };
-        }
-        self.record(self.pc, last_space, Addresses::Lanes(&traced));
-    }
-
     /// The allocation that holds a global address.
     pub fn allocation(&mut self, address: u64) -> Option<&Arc<Allocation>> {
         if holding(&self.host.held, address).is_none() {
@@ -294,7 +269,7 @@ impl Machine<'_> {
     }
 
     #[inline(always)]
-    fn shared_window(&mut self) -> Window {
+    pub(super) fn shared_window(&mut self) -> Window {
         let shared: &mut [Row] = &mut self.block.shared;
         let bytes = size_of_val(shared) as u64;
         Window { start: 0, bytes, host: shared.as_mut_ptr().cast(), traced: 0, space: Space::Shared }
@@ -308,7 +283,7 @@ impl Machine<'_> {
     }
 
     #[inline(never)]
-    fn global_window(&mut self, space: Option<Space>, address: u64) -> Window {
+    pub(super) fn global_window(&mut self, space: Option<Space>, address: u64) -> Window {
         if !self.host.latest.holds(address) {
             self.host.latest = self.allocation(address).map_or(Window::EMPTY, |allocation| Window {
                 start: allocation.pointer(),
@@ -330,7 +305,7 @@ pub(super) fn local_position(offset: usize, lane: usize) -> usize {
 }
 
 /// The space that an address is in, and its offset there. Hardware keeps 32 bits of a windowed one.
-fn split(space: Option<Space>, address: u64) -> (Space, u64) {
+pub(super) fn split(space: Option<Space>, address: u64) -> (Space, u64) {
     match space {
         None => (space_of(address), address - memory::window(space_of(address))),
         Some(space @ (Space::Global | Space::Constant)) => (space, address),

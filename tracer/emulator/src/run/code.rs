@@ -21,6 +21,8 @@ pub(crate) struct Code {
     /// One for each instruction, and a last one that only ends the operations of the one before.
     pub steps: Vec<Step>,
     pub operations: Vec<Operation>,
+    /// The instruction that each operation belongs to.
+    pub owners: Vec<Pc>,
     pub literals: Vec<Row>,
     pub scratch_rows: usize,
     pub file: RegisterFile,
@@ -45,6 +47,8 @@ pub(crate) struct Step {
     pub first_operation: u32,
     /// The instructions from this one up to here need nothing but their operations.
     pub straight_end: Pc,
+    /// The operations that run all of those, with some fused if they can be.
+    pub straight: Range<u32>,
     pub guard: Option<Condition>,
     pub control: Control,
 }

@@ -2,6 +2,7 @@
 //! [`warp`] follows its [`paths`] and calls the lowered operations with a [`Machine`].
 
 mod address;
+mod async_copy;
 pub(crate) mod atomic;
 mod barrier;
 mod block;
@@ -10,12 +11,15 @@ mod call;
 pub(crate) mod code;
 mod device_runtime;
 pub(crate) mod file;
+mod interleave;
 pub(crate) mod lanes;
 mod launch;
 mod machine;
 mod paths;
+pub(crate) mod pieces;
 mod plan;
 mod printf;
+mod record;
 pub(crate) mod registers;
 mod spin;
 mod survey;

@@ -97,6 +97,10 @@ impl Slot {
         self.ty
     }
 
+    pub fn offset(self) -> u32 {
+        self.offset
+    }
+
     pub fn bank(self) -> Bank {
         self.bank
     }
@@ -163,6 +167,22 @@ impl Registers {
         assert!(slot.width() == Width::Narrow && lane < WARP_SIZE);
         // SAFETY: a narrow slot is one aligned row.
         unsafe { self.row(slot).cast::<u32>().add(lane).read() }
+    }
+
+    /// Every lane of a 32-bit slot.
+    #[inline(always)]
+    pub fn words(&self, slot: Slot) -> [u32; WARP_SIZE] {
+        assert!(slot.width() == Width::Narrow);
+        // SAFETY: a narrow slot is one aligned row.
+        unsafe { self.row(slot).cast::<Row>().read().0 }
+    }
+
+    /// Writes every lane of a 32-bit slot.
+    #[inline(always)]
+    pub fn set_words(&mut self, slot: Slot, words: &[u32; WARP_SIZE]) {
+        assert!(slot.width() == Width::Narrow);
+        // SAFETY: as in `words`, and lowering never makes a literal a destination.
+        unsafe { self.row(slot).cast::<Row>().write(Row(*words)) }
     }
 
     /// Sets every word of a slot, in all lanes.

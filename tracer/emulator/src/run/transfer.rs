@@ -4,6 +4,7 @@ use warpreel_formats::trace::{WARP_SIZE, lanes};
 use warpreel_ptx::TypeKind;
 
 use super::address::local_position;
+use super::interleave::{gather, scatter};
 use super::lanes::{Operation, Vectors};
 use super::plan::{Plan, Spread, planner};
 use super::registers::{ALL_LANES, ROW_BYTES, Slot, Word, blend, each_lane};
@@ -207,6 +208,17 @@ fn store_of<E: Element>(vectors: Vectors, access: Access, sources: Box<[Slot]>) 
 #[inline(never)]
 unsafe fn load_spread<E: Element>(spread: Spread, machine: &Machine, destinations: &[Slot]) {
     let (offsets, local) = (&machine.offsets, machine.warp.local.as_ptr().cast::<u8>());
+    if let (Spread::Host(first), 4, ALL_LANES) = (spread, size_of::<E>(), machine.executed) {
+        let row = |slot| machine.registers.row(slot);
+        // SAFETY: the caller's promise.
+        unsafe {
+            match *destinations {
+                [a, b] => return gather(first, offsets, [row(a), row(b)]),
+                [a, b, c, d] => return gather(first, offsets, [row(a), row(b), row(c), row(d)]),
+                _ => {}
+            }
+        }
+    }
     for (index, &slot) in destinations.iter().enumerate() {
         let (row, skip) = (machine.registers.row(slot).cast::<E::Word>(), index * size_of::<E>());
         // SAFETY: the caller's promise.
@@ -234,6 +246,17 @@ unsafe fn load_spread<E: Element>(spread: Spread, machine: &Machine, destination
 unsafe fn store_spread<E: Element>(spread: Spread, machine: &mut Machine, sources: &[Slot]) {
     let local = machine.warp.local.as_mut_ptr().cast::<u8>();
     let offsets = &machine.offsets;
+    if let (Spread::Host(first), 4, ALL_LANES) = (spread, size_of::<E>(), machine.executed) {
+        let row = |slot| machine.registers.row(slot);
+        // SAFETY: the caller's promise.
+        unsafe {
+            match *sources {
+                [a, b] => return scatter(first, offsets, [row(a), row(b)]),
+                [a, b, c, d] => return scatter(first, offsets, [row(a), row(b), row(c), row(d)]),
+                _ => {}
+            }
+        }
+    }
     for (index, &slot) in sources.iter().enumerate() {
         let (row, skip) = (machine.registers.row(slot).cast::<E::Word>(), index * size_of::<E>());
         // SAFETY: the caller's promise.

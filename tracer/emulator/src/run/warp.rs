@@ -122,9 +122,11 @@ impl Machine<'_> {
         while pc != join && allowed > 0 {
             let step = &code.steps[pc as usize];
             if step.straight_end > pc {
-                let count = u64::from(step.straight_end - pc).min(allowed);
-                self.operate(code.operations_of(pc..pc + count as Pc))
-                    .inspect_err(|_| self.retire(first..pc, active))?;
+                let (count, operations) = match u64::from(step.straight_end - pc) {
+                    count if count <= allowed => (count, step.straight.clone()),
+                    _ => (allowed, code.operations_of(pc..pc + allowed as Pc)),
+                };
+                self.operate(operations).inspect_err(|_| self.retire(first..pc, active))?;
                 (pc, allowed) = (pc + count as Pc, allowed - count);
                 continue;
             }
@@ -230,7 +232,7 @@ impl Machine<'_> {
         while let Some(operation) = remaining.next() {
             if let Err(trap) = operation(self) {
                 let failed = operations.end - remaining.len() as u32 - 1;
-                self.pc = code.steps.partition_point(|step| step.first_operation <= failed) as Pc - 1;
+                self.pc = code.owners[failed as usize];
                 return Err(trap);
             }
         }

@@ -3,11 +3,13 @@
 mod barriers;
 mod calls;
 mod control_flow;
+mod description;
 mod device;
 mod faults;
 mod instructions;
 mod memory;
 mod mutation;
+mod products;
 mod progress;
 mod random;
 mod resume;

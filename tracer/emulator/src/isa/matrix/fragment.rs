@@ -10,7 +10,7 @@ use crate::run::Machine;
 use crate::run::registers::{Slot, each_lane};
 
 /// The `bits` bits of a word from bit `at` up.
-pub(super) fn field(word: u64, at: usize, bits: usize) -> u64 {
+fn field(word: u64, at: usize, bits: usize) -> u64 {
     word >> at & u64::MAX >> (64 - bits)
 }
 
@@ -21,6 +21,19 @@ pub(super) struct Fragment {
     /// For each element of a lane's registers, and each lane, its index in the matrix.
     cells: Vec<[u16; WARP_SIZE]>,
     size: usize,
+    tiling: Tiling,
+}
+
+/// How a matrix is cut into tiles, and in what order registers hold those.
+#[derive(Clone, Copy, Default)]
+struct Tiling {
+    down: usize,
+    across: usize,
+    /// Tiles go down so many at a time, then across.
+    paired: usize,
+    /// The registers that hold one tile.
+    registers: usize,
+    transposed: bool,
 }
 
 impl Fragment {
@@ -35,7 +48,6 @@ impl Fragment {
         let (lines, length) = if transposed { (shape.n, shape.m) } else { fragment.lines() };
         let run = fragment.run();
         let (down, across) = (lines / 8, length / (4 * run));
-        // Tiles go down two at a time, then across.
         let paired = if role == Role::Right && !wide { 1 } else { down.min(2) };
         let cell = |lane: usize, index: usize| {
             let tile = index / run % (down * across);
@@ -43,7 +55,8 @@ impl Fragment {
             let (line, position) = (8 * y + lane / 4, (4 * x + lane % 4) * run + index % run);
             if transposed { position * lines + line } else { line * length + position }
         };
-        Self::with_cells(slots, element, lines * length, cell)
+        let tiling = Tiling { down, across, paired, registers: run / element.per_register(), transposed };
+        Self { tiling, ..Self::with_cells(slots, element, lines * length, cell) }
     }
 
     /// The fragments of `m8n8k4` on halves, as four matrices one after another.
@@ -72,10 +85,28 @@ impl Fragment {
             element,
             cells: indices.map(|index| each_lane(|lane| cell(lane, index) as u16)).collect(),
             size,
+            tiling: Tiling::default(),
         }
     }
 
-    fn registers(&self) -> impl DoubleEndedIterator<Item = (&Slot, &[[u16; WARP_SIZE]])> {
+    /// How many tiles it has down and across.
+    pub fn tiles(&self) -> [usize; 2] {
+        [self.tiling.down, self.tiling.across]
+    }
+
+    /// Whether its lines are the matrix's columns.
+    pub fn is_transposed(&self) -> bool {
+        self.tiling.transposed
+    }
+
+    /// The registers of one tile.
+    pub fn tile(&self, y: usize, x: usize) -> &[Slot] {
+        let Tiling { across, paired, registers, .. } = self.tiling;
+        &self.slots[((y / paired * across + x) * paired + y % paired) * registers..][..registers]
+    }
+
+    /// Each register, with the cells of its elements.
+    pub fn registers(&self) -> impl DoubleEndedIterator<Item = (&Slot, &[[u16; WARP_SIZE]])> {
         self.slots.iter().zip(self.cells.chunks(self.element.per_register()))
     }
 

@@ -5,6 +5,8 @@ mod fragment;
 mod memory;
 mod product;
 mod sparse;
+#[cfg(target_arch = "x86_64")]
+mod vector;
 
 use self::fragment::Fragment;
 use self::product::Product;
@@ -35,9 +37,18 @@ fn multiply(e: &mut Emitter, asked: ir::Product) {
     });
     let sparsity =
         sparse.map(|first_lane| Sparsity { metadata: e.source(next), first_lane, bits: elements[1].bits() });
+    #[cfg(target_arch = "x86_64")]
+    let quick = vector::VectorProduct::new(&asked, [&result, &a, &b, &c]).filter(|_| e.vectors().uses_avx2());
     e.vector_warp(
         #[inline(always)]
         move |machine| {
+            #[cfg(target_arch = "x86_64")]
+            if let Some(quick) = quick.as_ref().filter(|_| machine.executed == crate::run::registers::ALL_LANES)
+                // SAFETY: it is made only if the processor has what it needs.
+                && unsafe { quick.run(&mut machine.registers) }
+            {
+                return Ok(());
+            }
             let mut sums = c.gather(machine);
             let (a, b) = (a.gather(machine), b.gather(machine));
             match &sparsity {

@@ -1,10 +1,10 @@
 //! Loads, stores, atomics, fences and cache hints.
 
-use warpreel_formats::trace::{CacheOperator, Space};
+use warpreel_formats::trace::{CacheLevel, CacheOperator, MemoryOrder, MemoryScope, Space};
 use warpreel_ptx::{Symbol, Type};
 
 use super::{Decoded, Decoder};
-use crate::ir::{Access, AtomicOperation, Memory, Move, Opcode, Order, Scope, Strength};
+use crate::ir::{Access, AtomicOperation, Memory, Move, Opcode, Order};
 use crate::lower::layout::variable_in;
 
 /// The most bytes that one lane loads or stores at once.
@@ -15,20 +15,22 @@ const MAX_ATOMIC_BYTES: u64 = 16;
 /// Takes the modifiers that order an access among threads. `default` has what stands for those left out.
 pub(super) fn order(d: &mut Decoder, default: Order) -> Order {
     let scope = d.choose(&[
-        ("cta", Scope::Block),
-        ("cluster", Scope::Cluster),
-        ("gpu", Scope::Device),
-        ("sys", Scope::System),
+        ("cta", MemoryScope::Block),
+        ("cluster", MemoryScope::Cluster),
+        ("gpu", MemoryScope::Gpu),
+        ("sys", MemoryScope::System),
     ]);
     d.flag("mmio");
+    if d.flag("volatile") {
+        return Order { strength: MemoryOrder::Relaxed, scope: MemoryScope::System };
+    }
     let strength = d.choose(&[
-        ("weak", Strength::Weak),
-        ("volatile", Strength::Volatile),
-        ("relaxed", Strength::Relaxed),
-        ("acquire", Strength::Acquire),
-        ("release", Strength::Release),
-        ("acq_rel", Strength::AcquireRelease),
-        ("sc", Strength::Sequential),
+        ("weak", MemoryOrder::Weak),
+        ("relaxed", MemoryOrder::Relaxed),
+        ("acquire", MemoryOrder::Acquire),
+        ("release", MemoryOrder::Release),
+        ("acq_rel", MemoryOrder::AcquireRelease),
+        ("sc", MemoryOrder::Sequential),
     ]);
     Order { strength: strength.unwrap_or(default.strength), scope: scope.unwrap_or(default.scope) }
 }
@@ -60,11 +62,10 @@ fn space_of_access(d: &mut Decoder, index: usize) -> Decoded<Option<Space>> {
 
 /// Takes what `ld` and `st` have in common, and appends the address.
 fn access(d: &mut Decoder, address: usize) -> Decoded<Access> {
-    use CacheOperator::{All, Global, LastUse, ReadOnly, Streaming, Volatile, WriteThrough};
+    use CacheOperator::{All, Global, LastUse, NoAllocate, ReadOnly, Streaming, Volatile, WriteThrough};
     let space = space_of_access(d, address)?;
-    // A volatile access names no scope, and is as a relaxed one of the whole system.
-    let order = order(d, Order { strength: Strength::Weak, scope: Scope::System });
-    let read_only = d.flag("nc") || d.opcode() == "ldu";
+    let order = order(d, Order::default());
+    let (read_only, no_allocate) = (d.flag("nc") || d.opcode() == "ldu", d.flag("L1::no_allocate"));
     let operators = [
         ("ca", All),
         ("wb", All),
@@ -74,9 +75,12 @@ fn access(d: &mut Decoder, address: usize) -> Decoded<Access> {
         ("cv", Volatile),
         ("wt", WriteThrough),
     ];
-    let cache = d.choose(&operators).unwrap_or(match (order.strength, read_only) {
-        (Strength::Weak, false) => All,
-        (Strength::Weak, true) => ReadOnly,
+    let cache = d.choose(&operators).unwrap_or(match order.strength {
+        MemoryOrder::Weak if no_allocate => NoAllocate,
+        MemoryOrder::Weak if read_only => ReadOnly,
+        MemoryOrder::Weak => All,
+        // The threads of a block share their L1.
+        _ if order.scope == MemoryScope::Block => All,
         _ => Volatile,
     });
     let hints = cache_hints(d);
@@ -118,7 +122,8 @@ pub(super) fn store(d: &mut Decoder) -> Decoded<Opcode> {
 pub(super) fn atomic(d: &mut Decoder) -> Decoded<Opcode> {
     let returns = d.opcode() == "atom";
     let address = usize::from(returns);
-    let (order, space) = (order(d, Order { strength: Strength::Relaxed, scope: Scope::Device }), d.space());
+    let (order, space) =
+        (order(d, Order { strength: MemoryOrder::Relaxed, scope: MemoryScope::Gpu }), d.space());
     if matches!(space, Some(Space::Local | Space::Constant)) {
         return Err("only global and shared memory have atomics".into());
     }
@@ -140,15 +145,30 @@ pub(super) fn atomic(d: &mut Decoder) -> Decoded<Opcode> {
 
 /// `membar` and `fence`
 pub(super) fn fence(d: &mut Decoder) -> Decoded<Opcode> {
-    let strength = if d.opcode() == "membar" { Strength::Sequential } else { Strength::AcquireRelease };
-    // A fence between proxies names no scope, and concerns the thread's own accesses.
-    let scope = if d.flag("proxy") { Scope::Block } else { Scope::Device };
+    let strength = if d.opcode() == "membar" { MemoryOrder::Sequential } else { MemoryOrder::AcquireRelease };
+    let waits_for_nothing = d.one_of(&["proxy", "mbarrier_init"]).is_some();
     d.flag("gl");
-    let order = order(d, Order { strength, scope });
-    let proxies = ["alias", "async", "async::generic", "tensormap::generic", "mbarrier_init"];
-    while d.one_of(&proxies).is_some() || d.space().is_some() {}
+    let order = order(d, Order { strength, scope: MemoryScope::Gpu });
+    while d.one_of(&["alias", "async", "async::generic", "tensormap::generic"]).is_some()
+        || d.space().is_some()
+    {}
     d.take_with(|name| name.starts_with("sync_restrict::").then_some(()));
-    Ok(Opcode::Memory(Memory::Fence(order)))
+    Ok(Opcode::Memory(if waits_for_nothing { Memory::ProxyFence } else { Memory::Fence(order) }))
+}
+
+/// `prefetch{.space}.level [a]` and `prefetchu.L1 [a]`
+pub(super) fn prefetch(d: &mut Decoder) -> Decoded<Opcode> {
+    let level = d.take_with(|name| match name {
+        "L1" => Some(CacheLevel::L1),
+        "L2" | "L2::evict_last" | "L2::evict_normal" => Some(CacheLevel::L2),
+        _ => None,
+    });
+    // That of a tensor map fills a cache of descriptors.
+    let Some(level) = level else { return cache_hint(d) };
+    let space = d.space();
+    d.expect_operands(1)?;
+    d.address(0, space)?;
+    Ok(Opcode::Memory(Memory::Prefetch { space, level }))
 }
 
 /// Instructions that only advise the caches. They never fault, and `createpolicy` gives zero.

@@ -4,13 +4,13 @@ use warpreel_ptx::Type;
 
 use super::access::order;
 use super::{Decoded, Decoder};
-use crate::ir::{Mbarrier, MbarrierAction as Action, Opcode, Order, Scope, Strength};
+use crate::ir::{Mbarrier, MbarrierAction as Action, Opcode, Order};
 
 pub(super) fn decode(d: &mut Decoder) -> Decoded<Opcode> {
     let actions =
         ["init", "inval", "arrive", "arrive_drop", "expect_tx", "complete_tx", "test_wait", "try_wait"];
     let name = d.one_of(&actions);
-    order(d, Order { strength: Strength::Relaxed, scope: Scope::Block });
+    order(d, Order::default());
     d.flag("b64");
     let (action, result, ty) = match name {
         Some("init") => (Action::Init, None, Type::U32),

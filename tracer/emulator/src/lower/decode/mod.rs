@@ -170,7 +170,8 @@ fn by_opcode(d: &mut Decoder) -> Decoded<Opcode> {
         "st" => access::store(d),
         "atom" | "red" => access::atomic(d),
         "membar" | "fence" => access::fence(d),
-        "prefetch" | "prefetchu" | "applypriority" | "discard" | "createpolicy" => access::cache_hint(d),
+        "prefetch" | "prefetchu" => access::prefetch(d),
+        "applypriority" | "discard" | "createpolicy" => access::cache_hint(d),
         "cp" => async_copy::decode(d),
         "mbarrier" => mbarrier::decode(d),
 
