@@ -1,4 +1,4 @@
-//! Writes a `.reel` as an Accel-Sim trace of tracer version 5, with a line for each step.
+//! Writes a `.reel` as an Accel-Sim trace with a line for each step: tracer version 5, or 6 for Hopper.
 
 use std::fs::File;
 use std::io::{self, BufWriter, Write};
@@ -6,21 +6,17 @@ use std::path::Path;
 
 use liblzma::write::XzEncoder;
 
+use super::line::Layout;
 use super::lines::Lines;
-use super::opcodes::{nearest_opcode, needs_ampere};
-use super::{AccelSimError, COMMAND_LIST, WINDOW_BYTES, import, statics};
+use super::nearest::{needs_ampere, needs_hopper};
+use super::write_line::{LOCAL_BASE, LineWriter, SHARED_BASE};
+use super::{AccelSimError, COMMAND_LIST, import};
 use crate::trace::*;
 
 /// Pascal has every opcode that we need for most programs, and runs on any Accel-Sim config.
 const PASCAL: u32 = 61;
 const AMPERE: u32 = 80;
-/// Above any address of a program.
-const SHARED_BASE: u64 = 0xff00_0000_0000;
-const LOCAL_BASE: u64 = SHARED_BASE + WINDOW_BYTES;
-const MAX_DESTINATIONS: usize = 1;
-const MAX_SOURCES: usize = 4;
-/// R255 always reads as zero.
-const REGISTERS: u32 = 255;
+const HOPPER: u32 = 90;
 /// The level of Accel-Sim's own tracer.
 const XZ_LEVEL: u32 = 1;
 
@@ -42,9 +38,7 @@ pub struct ExportOptions<'a> {
 
 /// Writes [`COMMAND_LIST`] and a file for each launch into a folder that exists.
 pub fn export(trace: &Trace, folder: &Path, options: &ExportOptions) -> Result<(), AccelSimError> {
-    let mut instructions = trace.kernels().flat_map(|kernel| &kernel.instructions);
-    let version = import::binary_version(trace.origin())
-        .unwrap_or_else(|| if instructions.any(|it| needs_ampere(it.class)) { AMPERE } else { PASCAL });
+    let version = binary_version(trace);
     write_file(&folder.join(COMMAND_LIST), false, |list| {
         let mut launches = trace.launches();
         for event in trace.events() {
@@ -130,25 +124,31 @@ fn write_launch(
     out: &mut dyn Write,
 ) -> Result<(), Failure> {
     let (launch, kernel) = (&traced.launch, trace.kernel(traced.launch.kernel));
-    let mut lines = LineWriter::new(kernel);
-    write_header(launch, kernel, version, lines.has_source_lines, out)?;
+    let has_source_lines = kernel.instructions.iter().any(|instruction| instruction.source.is_some());
+    let layout = Layout { version: if version >= HOPPER { 6 } else { 5 }, has_source_lines };
+    let mut lines = LineWriter::new(kernel, layout);
+    write_header(launch, kernel, version, layout, out)?;
     let (reader, mut second_pass) = (trace.launch_reader(traced)?, WarpCursor::default());
     let (mut all_steps, mut all_lanes) = (0, 0);
     reader.for_each_warp::<Failure>(|block, warp, cursor| {
         if warp == 0 {
             let [x, y, z] = launch.grid.coordinates(block);
             write!(out, "\n#BEGIN_TB\n\nthread block = {x},{y},{z}\n")?;
+            if layout.version >= 6 {
+                write_cluster(launch, block, out)?;
+            }
         }
         // The count comes before the lines, and decoding twice costs less than holding them.
-        let steps_before = all_steps;
+        let mut count = 0;
         while let Some(step) = cursor.next()? {
+            count += lines.count(step);
             all_steps += 1;
             all_lanes += u64::from(step.executed.count_ones());
         }
-        write!(out, "\nwarp = {warp}\ninsts = {}\n", all_steps - steps_before)?;
+        write!(out, "\nwarp = {warp}\ninsts = {count}\n")?;
         reader.block(block)?.open_warp(warp, &mut second_pass);
         while let Some(step) = second_pass.next()? {
-            out.write_all(lines.line(step)?)?;
+            out.write_all(lines.text(step)?)?;
         }
         if warp as u64 + 1 == launch.warps_per_block() {
             write!(out, "\n#END_TB\n")?;
@@ -158,11 +158,30 @@ fn write_launch(
     Ok(traced.summary.check_totals(all_steps, all_lanes)?)
 }
 
+fn write_cluster(launch: &Launch, block: u64, out: &mut dyn Write) -> io::Result<()> {
+    let (position, rank) = (launch.grid.coordinates(block), launch.cluster_of(block).1);
+    let [x, y, z] = [0, 1, 2].map(|axis| position[axis] / u64::from(launch.cluster.0[axis]));
+    let [i, j, k] = launch.cluster.coordinates(rank.into());
+    writeln!(out, "cluster id = {x},{y},{z}\ncluster cta = {i},{j},{k}\ncluster rank = {rank}")
+}
+
+/// The oldest machine that has an opcode for each instruction, or the one that the trace was imported from.
+fn binary_version(trace: &Trace) -> u32 {
+    let instructions = || trace.kernels().flat_map(|kernel| &kernel.instructions);
+    let has_clusters = || trace.launches().flatten().any(|traced| traced.launch.cluster.count() > 1);
+    match import::binary_version(trace.origin()) {
+        Some(version) => version,
+        None if instructions().any(needs_hopper) || has_clusters() => HOPPER,
+        None if instructions().any(|it| needs_ampere(it.class)) => AMPERE,
+        None => PASCAL,
+    }
+}
+
 fn write_header(
     launch: &Launch,
     kernel: &Kernel,
     version: u32,
-    lines: bool,
+    layout: Layout,
     out: &mut dyn Write,
 ) -> io::Result<()> {
     let triple = |Dim3([x, y, z])| format!("({x},{y},{z})");
@@ -178,148 +197,12 @@ fn write_header(
         ("shmem base_addr", format!("{SHARED_BASE:#018x}")),
         ("local mem base_addr", format!("{LOCAL_BASE:#018x}")),
         ("nvbit version", "none".into()),
-        ("accelsim tracer version", "5".into()),
-        ("enable lineinfo", u8::from(lines).to_string()),
+        ("accelsim tracer version", layout.version.to_string()),
+        ("enable lineinfo", u8::from(layout.has_source_lines).to_string()),
     ];
     entries.iter().try_for_each(|(key, value)| writeln!(out, "-{key} = {value}"))?;
     writeln!(
         out,
         "\n#traces format = [line] PC mask destinations opcode sources width [mode addresses] immediate"
     )
-}
-
-/// The text of an instruction around its mask and its addresses.
-struct Template {
-    before_mask: String,
-    before_addresses: String,
-    after_addresses: String,
-    /// What makes its addresses generic ones, if its opcode needs those.
-    window_base: u64,
-}
-
-/// What can change an instruction's opcode from one step to the next.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum Variant {
-    Access(Space),
-    /// A barrier that more lanes of an arrived warp came to. Accel-Sim would count it as an arrival.
-    IdleBarrier,
-}
-
-struct LineWriter<'a> {
-    kernel: &'a Kernel,
-    has_source_lines: bool,
-    templates: rustc_hash::FxHashMap<(u32, Variant), Template>,
-    line: Vec<u8>,
-}
-
-impl<'a> LineWriter<'a> {
-    fn new(kernel: &'a Kernel) -> Self {
-        let has_source_lines = kernel.instructions.iter().any(|instruction| instruction.source.is_some());
-        Self { kernel, has_source_lines, templates: Default::default(), line: Vec::new() }
-    }
-
-    fn line(&mut self, step: Step) -> io::Result<&[u8]> {
-        let instruction = &self.kernel.instructions[step.instruction as usize];
-        // A line has one space, so it gets the first part: the global side of an asynchronous copy.
-        let step = match step.detail.accesses(step.executed).next() {
-            Some((space, executed, addresses)) => {
-                Step { executed, detail: Detail::Access(space, addresses), ..step }
-            }
-            None => step,
-        };
-        let variant = match step.detail {
-            Detail::Access(space, _) => Variant::Access(space),
-            Detail::None if instruction.class == OpClass::Barrier && step.executed != 0 => {
-                Variant::IdleBarrier
-            }
-            _ => Variant::Access(instruction.memory.and_then(|memory| memory.space).unwrap_or_default()),
-        };
-        let new_template = || Template::new(self.kernel, instruction, variant, self.has_source_lines);
-        let template = self.templates.entry((step.instruction, variant)).or_insert_with(new_template);
-        self.line.clear();
-        self.line.extend(template.before_mask.bytes());
-        self.line.extend(
-            (0..8).rev().map(|digit| b"0123456789abcdef"[(step.executed >> (4 * digit)) as usize & 15]),
-        );
-        self.line.extend(template.before_addresses.bytes());
-        match step.detail {
-            Detail::Access(_, addresses) => {
-                write_addresses(step.executed, addresses, template.window_base, &mut self.line)?
-            }
-            _ if instruction.memory.is_some() => self.line.extend(b" 1 0x0 0"),
-            _ => {}
-        }
-        self.line.extend(template.after_addresses.bytes());
-        Ok(&self.line)
-    }
-}
-
-impl Template {
-    fn new(kernel: &Kernel, instruction: &Instruction, variant: Variant, has_source_lines: bool) -> Self {
-        let is_imported = kernel.register_source == RegisterSource::Imported;
-        let original = statics::parse_text(&instruction.text).filter(|_| is_imported);
-        let (opcode, immediate) = match (original, variant, instruction.class) {
-            (Some((opcode, immediate)), ..) => (opcode.into(), immediate),
-            (_, Variant::IdleBarrier, _) => ("NOP".into(), 0),
-            (_, Variant::Access(space), OpClass::AsyncWait(groups)) => {
-                (nearest_opcode(instruction, space), groups.into())
-            }
-            (_, Variant::Access(space), _) => (nearest_opcode(instruction, space), 0),
-        };
-        let is_generic =
-            original.is_some() && instruction.memory.is_some_and(|memory| memory.space.is_none());
-        // A predicate goes among the registers, so that a branch waits for its comparison.
-        let guard = instruction.guard.iter().filter(|_| !is_imported);
-        let list = |registers: &mut dyn Iterator<Item = &Register>, most| {
-            let number = |register: &Register| {
-                if is_imported { register.number.min(REGISTERS) } else { register.id % REGISTERS }
-            };
-            let names: Vec<_> =
-                registers.take(most).map(|register| format!(" R{}", number(register))).collect();
-            format!("{}{}", names.len(), names.concat())
-        };
-        let source_line =
-            has_source_lines.then(|| format!("{} ", instruction.source.map_or(0, |source| source.line)));
-        Self {
-            before_mask: format!("{}{:04x} ", source_line.unwrap_or_default(), instruction.address),
-            before_addresses: format!(
-                " {} {opcode} {} {}",
-                list(&mut instruction.destinations.iter(), MAX_DESTINATIONS),
-                list(&mut instruction.sources.iter().chain(guard), MAX_SOURCES),
-                instruction.memory.map_or(0, |memory| memory.lane_bytes())
-            ),
-            after_addresses: format!(" {immediate} \n"),
-            window_base: match variant {
-                Variant::Access(Space::Shared) if is_generic => SHARED_BASE,
-                Variant::Access(Space::Local) if is_generic => LOCAL_BASE,
-                _ => 0,
-            },
-        }
-    }
-}
-
-/// Chooses between a stride and differences as Accel-Sim's tracer does.
-fn write_addresses(
-    executed: LaneMask,
-    addresses: Addresses,
-    window_base: u64,
-    out: &mut Vec<u8>,
-) -> io::Result<()> {
-    let first = executed.trailing_zeros();
-    let base = addresses.lane(first as usize).wrapping_add(window_base);
-    let differences = || {
-        let pairs = lanes(executed).zip(lanes(executed).skip(1));
-        pairs.map(|(before, after)| addresses.lane(after).wrapping_sub(addresses.lane(before)) as i64)
-    };
-    let is_unbroken = (executed >> first).trailing_ones() == executed.count_ones();
-    let stride = differences().next().filter(|&stride| {
-        is_unbroken && i32::try_from(stride).is_ok() && differences().all(|difference| difference == stride)
-    });
-    match stride {
-        Some(stride) => write!(out, " 1 {base:#x} {stride}"),
-        None => {
-            write!(out, " 2 {base:#x}")?;
-            differences().try_for_each(|difference| write!(out, " {difference}"))
-        }
-    }
 }

@@ -8,9 +8,11 @@ use std::path::Path;
 
 use super::AccelSimError;
 use super::kernel_file::{Header, KernelFile};
-use super::line::Line;
 use super::list::{Command, for_each_command};
+use super::mbarriers;
+use super::opcodes::Opcode;
 use super::statics::Statics;
+use super::steps::WarpSteps;
 use crate::trace::*;
 
 /// How to import.
@@ -20,6 +22,15 @@ pub struct ImportOptions<'a> {
     pub allow_incomplete: bool,
     /// Is told the passes over launch files that are done, and how many there are.
     pub progress: Option<&'a dyn Fn(u64, u64)>,
+}
+
+/// What the text did not say, and replay will therefore leave out.
+#[derive(Debug, Default, PartialEq, Eq)]
+pub struct Losses {
+    /// Bulk copies whose lines have no addresses.
+    pub copies: u64,
+    /// Launches with waits at mbarriers whose ends could not be found.
+    pub launches_with_waits: u64,
 }
 
 /// One kernel of the trace, over all its launches.
@@ -38,6 +49,8 @@ struct Survey {
     instructions: usize,
     binary_version: u32,
     tracer_version: u32,
+    /// Of each launch.
+    clusters: Vec<Dim3>,
 }
 
 impl Survey {
@@ -48,11 +61,11 @@ impl Survey {
     fn add_launch(&mut self, path: &Path, options: &ImportOptions) -> Result<(), AccelSimError> {
         let mut file = KernelFile::open(path)?;
         self.binary_version = self.binary_version.max(file.header.binary_version);
-        self.tracer_version = self.tracer_version.max(file.header.tracer_version);
+        self.tracer_version = self.tracer_version.max(file.header.layout.version);
         let (mut instructions, mut blocks) = (self.instructions, 0);
         let statics = &mut self.kernel(&file.header).statics;
         while file.read_block(|_, line| {
-            instructions += usize::from(statics.learn(line)?);
+            instructions += statics.learn(line)?;
             let too_many =
                 || format!("the trace has more than {} different instructions", limits::INSTRUCTIONS);
             if instructions > limits::INSTRUCTIONS { Err(too_many()) } else { Ok(()) }
@@ -60,7 +73,10 @@ impl Survey {
             blocks += 1;
         }
         self.instructions = instructions;
-        match shortfall(&file, blocks) {
+        // With blocks missing, the others are numbered anew and no longer form their clusters.
+        let shortfall = shortfall(&file, blocks);
+        self.clusters.push(if shortfall.is_some() { Dim3::default() } else { file.cluster });
+        match shortfall {
             Some(shortfall) if !options.allow_incomplete => Err(file.lines.error(format!(
                 "{shortfall}, so the recording or the copy is incomplete; --allow-incomplete imports it anyway"
             ))),
@@ -78,7 +94,7 @@ fn shortfall(file: &KernelFile, blocks: u64) -> Option<String> {
 }
 
 /// Imports the trace whose `kernelslist.g` is at `list`, and writes it at `output`.
-pub fn import(list: &Path, output: &Path, options: &ImportOptions) -> Result<(), AccelSimError> {
+pub fn import(list: &Path, output: &Path, options: &ImportOptions) -> Result<Losses, AccelSimError> {
     let folder = list.parent().unwrap_or(Path::new(""));
     let (mut launches, mut passes) = (0, 0);
     let end = for_each_command(list, |command| {
@@ -99,13 +115,20 @@ pub fn import(list: &Path, output: &Path, options: &ImportOptions) -> Result<(),
         Command::Copy { .. } => Ok(()),
     })?;
     let writer = TraceWriter::create(output, &origin(folder, &survey))?;
-    let mut importer =
-        Importer { writer, survey, streams: BTreeMap::from([(0, StreamId(0))]), stream: 0, launches: 0 };
+    let mut importer = Importer {
+        writer,
+        survey,
+        streams: BTreeMap::from([(0, StreamId(0))]),
+        stream: 0,
+        launches: 0,
+        losses: Losses::default(),
+    };
     for_each_command(list, |command| match command {
         Command::Launch(path) => importer.launch(&path).map(|()| count_pass()),
         Command::Copy { kind, address, bytes } => Ok(importer.copy(kind, address, bytes)?),
     })?;
-    Ok(importer.writer.finish()?)
+    importer.writer.finish()?;
+    Ok(importer.losses)
 }
 
 fn origin(folder: &Path, survey: &Survey) -> Origin {
@@ -131,6 +154,7 @@ struct Importer {
     /// The stream handle of the last command.
     stream: u64,
     launches: u64,
+    losses: Losses,
 }
 
 impl Importer {
@@ -160,6 +184,7 @@ impl Importer {
         let mut file = KernelFile::open(path)?;
         let header = file.header.clone();
         let stream = self.enter_stream(header.stream)?;
+        let cluster = self.survey.clusters.get(self.launches as usize).copied().unwrap_or_default();
         let Imported { statics, stored } = self.survey.kernel(&header);
         let (id, kernel) = match stored {
             Some(stored) => stored,
@@ -168,62 +193,73 @@ impl Importer {
                 stored.insert((self.writer.kernel(&kernel)?, kernel))
             }
         };
-        let launch = Launch { index: self.launches, kernel: *id, stream, ..header.launch };
+        let launch = Launch { index: self.launches, kernel: *id, stream, cluster, ..header.launch };
         self.launches += 1;
         let sink = self.writer.begin_launch(&launch)?;
         let mut recorders: Vec<_> = (0..launch.warps_per_block()).map(|_| sink.recorder()).collect();
-        let mut blocks = 0;
+        let (mut blocks, mut waits) = (0, Waits::default());
         loop {
-            let mut active: Vec<_> = (0..recorders.len()).map(|warp| launch.lanes_of_warp(warp)).collect();
+            let rank = launch.cluster_of(blocks).1;
+            let start = |(warp, recorder)| WarpSteps {
+                recorder,
+                active: launch.lanes_of_warp(warp),
+                barriers: mbarriers::Warp::new(blocks, warp, rank),
+                has_mbarriers: false,
+                lacks_values: false,
+            };
+            let mut warps: Vec<_> = recorders.iter_mut().enumerate().map(start).collect();
             if !file.read_block(|warp, line| {
                 let index = statics.index_of(line).ok_or("the file changed while it was read")?;
-                recorders[warp].push(step(
-                    &header,
-                    index,
-                    &kernel.instructions[index as usize],
-                    line,
-                    &mut active[warp],
-                ));
+                let is_bare =
+                    !line.has_bulk && line.mask != 0 && Opcode(&line.fixed.opcode).bulk_kind().is_some();
+                self.losses.copies += u64::from(is_bare);
+                warps[warp].push(&header, index, &kernel.instructions[index as usize], line);
                 Ok(())
             })? {
                 break;
             }
+            waits.add_block(&launch, blocks, warps, &sink);
             sink.submit(blocks, &mut recorders)?;
             blocks += 1;
         }
-        sink.finish(
-            false,
-            if shortfall(&file, blocks).is_some() { Outcome::Capped } else { Outcome::Finished },
-        )?;
+        self.losses.launches_with_waits += u64::from(waits.are_lost);
+        let outcome = if shortfall(&file, blocks).is_some() { Outcome::Capped } else { Outcome::Finished };
+        sink.finish(waits.are_lost, outcome)?;
         Ok(())
     }
 }
 
-/// A line has only the executed lanes. The active ones stay as they were if a guard can explain the mask.
-fn step<'a>(
-    header: &Header,
-    index: u32,
-    instruction: &Instruction,
-    line: &'a mut Line,
-    active: &mut LaneMask,
-) -> Step<'a> {
-    let executed = line.mask;
-    if instruction.guard.is_none() || executed & !*active != 0 {
-        *active = executed;
+/// The barriers of a launch's clusters, each kept until its last block has been read.
+#[derive(Default)]
+struct Waits {
+    open: BTreeMap<u64, OpenCluster>,
+    are_lost: bool,
+}
+
+#[derive(Default)]
+struct OpenCluster {
+    warps: Vec<mbarriers::Warp>,
+    has_mbarriers: bool,
+    lacks_values: bool,
+}
+
+impl Waits {
+    fn add_block(&mut self, launch: &Launch, block: u64, warps: Vec<WarpSteps>, sink: &LaunchWriter) {
+        let number = launch.cluster_of(block).0;
+        let mut cluster = self.open.remove(&number).unwrap_or_default();
+        for warp in warps {
+            cluster.has_mbarriers |= warp.has_mbarriers;
+            cluster.lacks_values |= warp.lacks_values;
+            cluster.warps.push(warp.barriers);
+        }
+        if (cluster.warps.len() as u64) < launch.warps_per_block() * launch.cluster.count() {
+            self.open.insert(number, cluster);
+        } else if cluster.has_mbarriers && (cluster.lacks_values || !mbarriers::resolve(&mut cluster.warps)) {
+            self.are_lost = true;
+        } else {
+            for warp in &cluster.warps {
+                warp.points.iter().for_each(|&point| sink.sync_at(warp.block, warp.number, point));
+            }
+        }
     }
-    let detail = match instruction.memory {
-        _ if executed == 0 => Detail::None,
-        Some(memory) => {
-            let first = line.addresses[executed.trailing_zeros() as usize];
-            let (space, base) = memory.space.map_or_else(|| header.window_of(first), |space| (space, 0));
-            line.addresses.iter_mut().for_each(|address| *address = address.wrapping_sub(base));
-            Detail::Access(space, Addresses::Lanes(&line.addresses))
-        }
-        // Lines have no barrier numbers, so Accel-Sim too takes each for one of the whole block.
-        None if instruction.class == OpClass::Barrier => {
-            Detail::Barrier(Arrival { barrier: 0, warps: None, blocking: true })
-        }
-        None => Detail::None,
-    };
-    Step { instruction: index, active: *active, executed, detail }
 }

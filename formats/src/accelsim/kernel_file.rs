@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::line::{Line, parse_hex};
+use super::line::{Layout, Line, is_marker, parse_hex};
 use super::lines::Lines;
 use super::{AccelSimError, WINDOW_BYTES};
 use crate::trace::{Dim3, Launch, Space, limits};
@@ -16,6 +16,17 @@ fn parse_triple(text: &str) -> Option<[u32; 3]> {
     numbers.collect::<Option<Vec<_>>>()?.try_into().ok()
 }
 
+/// A block's place in its cluster shows how large that is at least. Its other two lines follow from that.
+fn read_cluster_line(line: &str, extent: &mut Dim3) -> Option<()> {
+    if let Some(place) = value_of(line, "cluster cta") {
+        let place = parse_triple(place)?;
+        *extent = Dim3(std::array::from_fn(|axis| extent.0[axis].max(place[axis].saturating_add(1))));
+        return (extent.count() <= limits::CLUSTER_BLOCKS).then_some(());
+    }
+    let is_id = value_of(line, "cluster id").and_then(parse_triple).is_some();
+    (is_id || value_of(line, "cluster rank")?.parse::<u32>().is_ok()).then_some(())
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct Header {
     pub name: String,
@@ -23,11 +34,10 @@ pub struct Header {
     pub launch: Launch,
     pub registers: u32,
     pub binary_version: u32,
-    pub tracer_version: u32,
+    pub layout: Layout,
     pub stream: u64,
     shared_base: u64,
     local_base: u64,
-    has_source_lines: bool,
 }
 
 impl Header {
@@ -45,11 +55,11 @@ impl Header {
             "shmem" => self.launch.dynamic_shared_bytes = number(limits::DECLARED_BYTES)?,
             "nregs" => self.registers = number(limits::REGISTERS_PER_THREAD)?,
             "binary version" => self.binary_version = value.parse().ok()?,
-            "accelsim tracer version" => self.tracer_version = value.split('.').next()?.parse().ok()?,
+            "accelsim tracer version" => self.layout.version = value.split('.').next()?.parse().ok()?,
             "cuda stream id" => self.stream = value.parse().ok()?,
             "shmem base_addr" => self.shared_base = parse_hex(value)?,
             "local mem base_addr" => self.local_base = parse_hex(value)?,
-            "enable lineinfo" => self.has_source_lines = number(1)? == 1,
+            "enable lineinfo" => self.layout.has_source_lines = number(1)? == 1,
             _ => {}
         }
         Some(())
@@ -70,9 +80,9 @@ impl Header {
         if let Some(key) = missing.first() {
             return Err(lines.error(format!("the header has no `-{key}`")));
         }
-        match header.tracer_version {
-            3..=5 => Ok(header),
-            version => Err(lines.error(format!("tracer version {version} wrote this, and we read 3 to 5"))),
+        match header.layout.version {
+            3..=6 => Ok(header),
+            version => Err(lines.error(format!("tracer version {version} wrote this, and we read 3 to 6"))),
         }
     }
 
@@ -93,13 +103,22 @@ pub struct KernelFile {
     line: Line,
     /// Whether a warp so far had no instructions.
     pub has_empty_warp: bool,
+    /// The extent of a cluster, as far as the blocks so far show it.
+    pub cluster: Dim3,
 }
 
 impl KernelFile {
     pub fn open(path: &Path) -> Result<Self, AccelSimError> {
         let mut lines = Lines::open(path)?;
         let header = Header::read(&mut lines)?;
-        Ok(Self { header, lines, next_block: 0, line: Line::default(), has_empty_warp: false })
+        Ok(Self {
+            header,
+            lines,
+            next_block: 0,
+            line: Line::default(),
+            has_empty_warp: false,
+            cluster: Dim3::default(),
+        })
     }
 
     /// Gives each line of the next block to `visit`, with its warp. Returns whether there was a block.
@@ -117,16 +136,23 @@ impl KernelFile {
         self.read_position()?;
         let (lines, launch) = (&mut self.lines, &self.header.launch);
         for warp in 0..launch.warps_per_block() as usize {
-            lines.expect("the block's next `warp = N`", |line| {
-                (value_of(line, "warp")?.parse() == Ok(warp)).then_some(())
-            })?;
+            lines.expect("the block's next `warp = N`", |_| Some(()))?;
+            while warp == 0 && lines.current().starts_with("cluster") {
+                read_cluster_line(lines.current(), &mut self.cluster)
+                    .ok_or_else(|| lines.error("expected `cluster id`, `cluster cta` or `cluster rank`"))?;
+                lines.expect("the block's first warp", |_| Some(()))?;
+            }
+            if value_of(lines.current(), "warp").is_none_or(|number| number.parse() != Ok(warp)) {
+                return Err(lines.error("expected the block's next `warp = N`"));
+            }
             let count: u64 = lines.expect("`insts = N`", |line| value_of(line, "insts")?.parse().ok())?;
             self.has_empty_warp |= count == 0;
             for _ in 0..count {
                 lines.expect("an instruction", |_| Some(()))?;
-                self.line
-                    .parse(lines.current(), self.header.has_source_lines)
-                    .map_err(|it| lines.error(it))?;
+                if self.header.layout.version >= 5 && is_marker(lines.current()) {
+                    continue;
+                }
+                self.line.parse(lines.current(), self.header.layout).map_err(|it| lines.error(it))?;
                 if self.line.mask & !launch.lanes_of_warp(warp) != 0 {
                     return Err(lines.error("the mask has lanes beyond the block's threads"));
                 }

@@ -4,9 +4,10 @@ use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
 
-use super::AccelSimError;
+use super::{AccelSimError, tracez};
 
-const MAX_LINE_BYTES: u64 = 64 << 10;
+/// The line of a bulk copy has an address for each element.
+const MAX_LINE_BYTES: u64 = 4 << 20;
 /// Enough for `xz -9`.
 const MAX_XZ_MEMORY: u64 = 256 << 20;
 
@@ -23,6 +24,9 @@ impl Lines {
         let open = || -> io::Result<Box<dyn BufRead>> {
             if !path.metadata()?.is_file() {
                 return Err(io::Error::other("this is not a regular file"));
+            }
+            if path.extension().is_some_and(|extension| extension == "tracez") {
+                return Ok(Box::new(BufReader::new(tracez::Text::open(path)?)));
             }
             let file = BufReader::new(File::open(path)?);
             if path.extension().is_none_or(|extension| extension != "xz") {

@@ -9,16 +9,22 @@ mod kernel_file;
 mod line;
 mod lines;
 mod list;
+mod mbarriers;
+mod nearest;
 mod opcodes;
+mod operands;
 mod statics;
+mod steps;
 #[cfg(test)]
 mod tests;
+mod tracez;
+mod write_line;
 
 use std::io;
 use std::path::PathBuf;
 
 pub use export::{ExportOptions, export, file_name, is_whole_export};
-pub use import::{ImportOptions, import};
+pub use import::{ImportOptions, Losses, import};
 pub use list::listed_files;
 
 use crate::trace::TraceError;

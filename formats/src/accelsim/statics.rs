@@ -3,9 +3,13 @@
 use rustc_hash::FxHashMap;
 
 use super::kernel_file::Header;
-use super::line::{Line, StaticPart};
-use super::opcodes::Opcode;
-use crate::trace::{Instruction, Kernel, OpClass, Register, RegisterRole, RegisterSource, SourceLine};
+use super::line::{Line, MachineRegister, StaticPart};
+use super::opcodes::{COMMIT, Opcode};
+use super::operands::RegisterIds;
+use crate::trace::{Group, Instruction, Kernel, MatrixOp, OpClass, Register, RegisterSource, SourceLine};
+
+/// In an instruction's text, a result that goes to a constant register, and so nowhere.
+const SINK: &str = "_";
 
 /// What the lines have shown of one instruction.
 #[derive(Clone, Copy)]
@@ -22,36 +26,50 @@ struct Known {
 pub struct Statics(FxHashMap<StaticPart, Known>);
 
 impl Statics {
-    /// Returns whether the instruction is new.
-    pub fn learn(&mut self, line: &Line) -> Result<bool, String> {
+    /// Returns how many instructions are new.
+    pub fn learn(&mut self, line: &Line) -> Result<usize, String> {
         let (fixed, guarded) = (&line.fixed, line.mask == 0);
+        let is_committing = fixed.commits == Some(true);
         if let Some(known) = self.0.get_mut(fixed) {
             known.guarded |= guarded;
-            return Ok(false);
+            return Ok(0);
         }
         let opcode = Opcode(&fixed.opcode);
-        let class = opcode.class(fixed.lane_bytes > 0, fixed.immediate);
+        let class = opcode.class(fixed.lane_bytes > 0 || line.has_bulk, fixed.immediates[0]);
         let class = class.ok_or_else(|| format!("unknown opcode {}", opcode.mnemonic()))?;
         self.0.insert(fixed.clone(), Known { index: 0, class, guarded });
-        Ok(true)
+        Ok(1 + usize::from(is_committing))
     }
 
+    /// A multiply-add that closes a group is followed by the instruction that does so.
     pub fn index_of(&self, line: &Line) -> Option<u32> {
         self.0.get(&line.fixed).map(|known| known.index)
     }
 
     /// Numbers the instructions in order of address.
     pub fn build_kernel(&mut self, header: &Header) -> Kernel {
+        let has = |class| self.0.values().any(|known| known.class == class);
+        // One opcode waits for both kinds of copy.
+        let waits_for_bulk = has(OpClass::GroupCommit(Group::Bulk)) && !has(OpClass::AsyncCommit);
         let mut entries: Vec<_> = self.0.iter_mut().collect();
         entries.sort_by_key(|(fixed, _)| *fixed);
-        let mut registers = RegisterIds::default();
-        let instructions: Vec<_> = (0..)
-            .zip(entries)
-            .map(|(index, (fixed, known))| {
-                known.index = index;
-                build_instruction(fixed, *known, &mut registers)
-            })
-            .collect();
+        let (mut registers, mut instructions) = (RegisterIds::default(), Vec::new());
+        for (fixed, known) in entries {
+            known.index = instructions.len() as u32;
+            let mut instruction = build_instruction(fixed, *known, &mut registers);
+            if let (OpClass::AsyncWait(groups), true) = (known.class, waits_for_bulk) {
+                instruction.class = OpClass::GroupWait(Group::BulkRead, groups);
+            }
+            let commit = (fixed.commits == Some(true)).then(|| Instruction {
+                address: instruction.address,
+                class: OpClass::GroupCommit(Group::Matrix),
+                guard: instruction.guard,
+                text: COMMIT.into(),
+                source: instruction.source,
+                ..Instruction::default()
+            });
+            instructions.extend([instruction].into_iter().chain(commit));
+        }
         let has_lines = instructions.iter().any(|instruction| instruction.source.is_some());
         Kernel {
             name: header.name.clone(),
@@ -64,40 +82,47 @@ impl Statics {
     }
 }
 
-/// Dense ids for register numbers. Id 0 is the guard, which nothing writes.
-#[derive(Default)]
-struct RegisterIds(FxHashMap<u8, u32>);
-
-impl RegisterIds {
-    fn operands(&mut self, numbers: &[u8], first_operand: usize) -> Vec<Register> {
-        let register = |(operand, &number): (usize, &u8)| {
-            let fresh = self.0.len() as u32 + 1;
-            let id = *self.0.entry(number).or_insert(fresh);
-            Register { id, number: number.into(), operand: operand as u8, role: RegisterRole::Scalar }
-        };
-        (first_operand..).zip(numbers).map(register).collect()
-    }
-}
-
 fn build_instruction(fixed: &StaticPart, known: Known, registers: &mut RegisterIds) -> Instruction {
-    let names = fixed.destinations.iter().chain(&fixed.sources).map(|number| format!("R{number}"));
-    let operands: Vec<_> = names.chain((fixed.immediate != 0).then(|| fixed.immediate.to_string())).collect();
-    Instruction {
+    let result =
+        |it: &MachineRegister| if it.number < it.file.constant() { it.to_string() } else { SINK.into() };
+    let names = fixed.destinations.iter().map(result).chain(fixed.sources.iter().map(ToString::to_string));
+    let immediates = fixed.immediates.iter().rposition(|&it| it != 0).map_or(0, |last| last + 1);
+    let operands: Vec<_> = names.chain(fixed.immediates[..immediates].iter().map(i64::to_string)).collect();
+    let opcode = Opcode(&fixed.opcode);
+    let (ordering, scope) = opcode.ordering(known.class);
+    let mut instruction = Instruction {
         address: fixed.pc,
         class: known.class,
         guard: known.guarded.then(Register::default),
-        destinations: registers.operands(&fixed.destinations, 0),
-        sources: registers.operands(&fixed.sources, fixed.destinations.len()),
-        memory: (fixed.lane_bytes > 0).then(|| Opcode(&fixed.opcode).memory(fixed.lane_bytes)),
+        memory: (fixed.lane_bytes > 0).then(|| opcode.memory(fixed.lane_bytes)),
         text: format!("{} {}", fixed.opcode, operands.join(", ")).trim_end().into(),
         source: (fixed.source_line > 0).then_some(SourceLine { file: 0, line: fixed.source_line }),
+        ordering,
+        scope,
+        // With no groups to wait for, its result must be awaited as any other's is.
+        matrix: opcode.matrix().map(|it| MatrixOp { warpgroup: fixed.commits.is_some(), ..it }),
         ..Instruction::default()
-    }
+    };
+    registers.fill(&mut instruction, fixed);
+    instruction
 }
 
-/// The opcode and the immediate in the text of an imported instruction.
-pub fn parse_text(text: &str) -> Option<(&str, i64)> {
-    let mut words = text.split_ascii_whitespace();
+/// The line that an imported instruction came from, as far as its text tells.
+pub fn original(instruction: &Instruction) -> Option<StaticPart> {
+    let mut words = instruction.text.split([' ', ',']).filter(|word| !word.is_empty());
     let opcode = words.next().filter(|opcode| Opcode(opcode).class(true, 0).is_some())?;
-    Some((opcode, words.last().and_then(|word| word.parse().ok()).unwrap_or(0)))
+    let (mut fixed, mut immediates) = (StaticPart { opcode: opcode.into(), ..StaticPart::default() }, 0);
+    for (operand, word) in words.enumerate() {
+        let is_result =
+            word == SINK || instruction.destinations.iter().any(|it| usize::from(it.operand) == operand);
+        match MachineRegister::parse(if word == SINK { "R255" } else { word }) {
+            Some(register) if is_result => fixed.destinations.push(register),
+            Some(register) => fixed.sources.push(register),
+            None => {
+                *fixed.immediates.get_mut(immediates)? = word.parse().ok()?;
+                immediates += 1;
+            }
+        }
+    }
+    Some(fixed)
 }
