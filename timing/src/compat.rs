@@ -15,5 +15,17 @@ section! {
         upper_half_store_shift: bool = false;
         /// The L2 keeps only one sector of a constant line that it fetches.
         constant_line_refetch: bool = false;
+        /// Each sector that the L2 misses takes a DRAM burst of its own, however many sectors a burst holds.
+        burst_per_sector: bool = false;
+        /// DRAM needs no refresh, and takes any number of activates in `dram.timing.faw`.
+        no_refresh: bool = false;
+        /// Kernels find mapped and managed memory in DRAM.
+        host_memory_in_dram: bool = false;
+        /// Memsets, symbol copies and copies within the device pass the L2 by, and no copy delays a kernel.
+        copies_bypass_memory: bool = false;
+        /// Emptying the L2 drops its dirty lines.
+        flush_drops_dirty_lines: bool = false;
+        /// An SM runs one launch at a time, and streams have no priorities.
+        one_launch_per_sm: bool = false;
     }
 }

@@ -90,6 +90,17 @@ impl Request {
         Self { written: bytes_by_sector(bytes), ..self }
     }
 
+    /// The same request, which the host's memory has served, so that a slice only answers it.
+    /// The mark is the lowest bit of `segment`. No mechanism sees such a request.
+    pub(crate) fn served_by_host(self) -> Self {
+        Self { segment: self.segment | 1, ..self }
+    }
+
+    #[inline]
+    pub(crate) fn is_served_by_host(&self) -> bool {
+        self.segment & 1 != 0
+    }
+
     /// Sectors that the replies to this request cover together.
     pub(crate) fn answered_sectors(&self) -> u32 {
         if self.kind == RequestKind::WriteBack { 0 } else { sector_count(self.sectors) }

@@ -15,10 +15,12 @@ pub struct Options {
     pub threads: usize,
     /// The launches to time, with their children; all if `None`.
     pub launches: Option<LaunchList>,
-    /// How many launches before each chosen one are run untimed, to warm the caches.
+    /// At least so many launches before each chosen one are simulated in full, untimed. Earlier ones only
+    /// leave their data in the L2.
     pub warm_up: u64,
-    /// Runs only the first so many warp instructions, in the order of launches and blocks. They are
-    /// the same on every design.
+    /// Whether the caches are emptied before each launch of the host.
+    pub cold: bool,
+    /// Stops with the cycle in which the timed launches have issued so many warp instructions.
     pub max_instructions: Option<u64>,
     /// Stops at this cycle, with a partial result.
     pub max_cycles: Option<u64>,

@@ -1,17 +1,17 @@
 //! The result of a replay. It holds no wall-clock time or thread count, so equal runs give equal bytes.
 
-mod launches;
 mod observations;
 mod options;
+mod records;
 mod statistics;
 
 use std::collections::BTreeMap;
 use std::io::{BufReader, Write};
 use std::path::{Path, PathBuf};
 
-pub use launches::Launches;
 pub use observations::*;
 pub use options::RunOptions;
+pub use records::{Launches, Record, Records, Streams};
 use serde::{Deserialize, Serialize};
 pub use statistics::*;
 
@@ -49,7 +49,7 @@ pub struct RunResult {
     /// Each launch that was timed, by index.
     pub launches: Launches,
     /// The launches of each stream, added up.
-    pub streams: Vec<StreamResult>,
+    pub streams: Streams,
     /// All launches, added up. Its cycles are the whole run's, in which launches may overlap.
     pub total: Totals,
     /// The statistics of each SM, if asked for.

@@ -17,7 +17,7 @@ use warpreel_formats::config::{Dialect, Schema};
 pub use crate::clock::ClockConfig;
 pub use crate::compat::CompatConfig;
 pub use crate::dispatch::keys::LaunchConfig;
-pub use crate::fabric::keys::{CopyConfig, CrossbarConfig};
+pub use crate::fabric::keys::{CopyConfig, CrossbarConfig, LinkConfig};
 pub use crate::memory::dram::keys::DramConfig;
 pub use crate::memory::l2::keys::L2Config;
 pub use crate::plugin::MechanismsConfig;
@@ -42,6 +42,7 @@ pub fn schema() -> Schema {
     schema.add_section::<DramConfig>();
     schema.add_section::<LaunchConfig>();
     schema.add_section::<CopyConfig>();
+    schema.add_section::<LinkConfig>();
     schema.add_section::<CompatConfig>();
     schema.add_rule(check::check);
     schema.add_dialect(Dialect { recognises: gpgpusim::recognises, read: gpgpusim::read });

@@ -19,5 +19,7 @@ section! {
         call_latency_per_child: u32 = 1700 => Kind::cycles(0, 1_000_000);
         /// Kernels that can run at once.
         max_concurrent: u32 = 32 => Kind::count(1, 1024);
+        /// Groups of SMs (GPCs). The blocks of a cluster run in one.
+        sm_groups: u32 = 4 => Kind::count(1, 1024);
     }
 }

@@ -1,6 +1,7 @@
 //! Block dispatchers: which SM takes a grid's next block.
 
 mod fill_first;
+mod groups;
 pub(crate) mod keys;
 mod least_loaded;
 pub(crate) mod occupancy;
@@ -8,6 +9,7 @@ mod round_robin;
 
 use warpreel_formats::config::Config;
 
+pub(crate) use self::groups::SmGroups;
 use crate::{Cycle, Family, Registry};
 
 /// An SM that has room for a block.
@@ -21,6 +23,7 @@ pub struct Vacancy {
 }
 
 /// Places blocks, which go out in order of their numbers. An SM takes at most one in a cycle.
+/// Of a cluster it places the first block, and the others go to the emptiest SMs of the same group.
 pub trait BlockDispatcher: Send {
     /// The position in `vacancies`, which is not empty and is in order of SM, of the one that takes
     /// the next block. `None` ends the dispatch for this cycle; it is asked again in the next.

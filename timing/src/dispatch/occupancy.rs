@@ -1,108 +1,99 @@
 //! How many blocks of a launch fit on an SM, and what allows no more.
 
 use warpreel_formats::config::Config;
-use warpreel_formats::trace::{CachePreference, Kernel, Launch, WARP_SIZE};
+use warpreel_formats::occupancy::{BlockShape, Demand, Grains, Resource, SmCapacity};
+use warpreel_formats::trace::{CachePreference, Kernel, Launch};
 
+use super::SmGroups;
 use crate::compat::CompatConfig;
 use crate::sm::keys::{SharedConfig, SmConfig};
-
-/// A thread's registers are allocated in multiples of this.
-const REGISTER_GRAIN: u64 = 4;
 
 /// What GPGPU-Sim leaves of shared memory when a program states a cache preference.
 const SHRUNK_SHARED: u32 = 16 << 10;
 
+/// The capability of a design that names none.
+const FERMI: u32 = 20;
+
+/// What a block takes of each [`Resource`], in their order.
+pub(crate) type Demands = [Demand; 4];
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Occupancy {
+    /// The blocks that an SM has room for.
+    pub(crate) fitting: u32,
+    /// Those that it gets, which are fewer if the grid is small, and what allows no more.
     pub(crate) blocks: u32,
     pub(crate) limit: &'static str,
+    pub(crate) demands: Demands,
     /// Whether a block fits only with `sm.fallback_registers`.
     pub(crate) spills: bool,
 }
 
-/// Something that an SM has so much of, and a block needs so much of.
-struct Resource {
-    name: &'static str,
-    unit: &'static str,
-    key: &'static str,
-    has: u32,
-    needs: u64,
+impl Default for Occupancy {
+    /// One block at a time, which takes nothing.
+    fn default() -> Self {
+        let demands = [Demand { resource: Resource::BlockSlots, has: 1, needs: 0 }; 4];
+        Self { fitting: 1, blocks: 1, limit: "", demands, spills: false }
+    }
 }
 
-fn block_registers(launch: &Launch, per_thread: u32) -> u64 {
-    launch.warps_per_block() * WARP_SIZE as u64 * u64::from(per_thread).next_multiple_of(REGISTER_GRAIN)
-}
-
-fn resources(config: &Config, kernel: &Kernel, launch: &Launch, registers: u64) -> [Resource; 4] {
+/// The error says which resource is short.
+pub(crate) fn occupancy(
+    config: &Config,
+    capability: Option<u32>,
+    kernel: &Kernel,
+    launch: &Launch,
+) -> Result<Occupancy, String> {
     let (sm, compat) = (SmConfig::of(config), CompatConfig::of(config));
-    let threads = launch.warps_per_block() * WARP_SIZE as u64;
-    let dynamic = if compat.ignore_dynamic_shared { 0 } else { launch.dynamic_shared_bytes };
-    let shared = u64::from(kernel.static_shared_bytes) + u64::from(dynamic);
     let prefers = matches!(launch.cache_preference, CachePreference::Shared | CachePreference::L1);
-    let (shared_key, shared_size) = if prefers && compat.preference_shrinks_shared {
+    let (shared_key, shared_bytes) = if prefers && compat.preference_shrinks_shared {
         ("compat.preference_shrinks_shared", SHRUNK_SHARED)
     } else {
         ("shared.size", SharedConfig::of(config).size)
     };
-    [
-        Resource {
-            name: "threads",
-            unit: "threads",
-            key: "sm.max_threads",
-            has: sm.max_threads,
-            needs: threads,
-        },
-        Resource {
-            name: "registers",
-            unit: "registers",
-            key: "sm.registers",
-            has: sm.registers,
-            needs: registers,
-        },
-        Resource {
-            name: "shared memory",
-            unit: "bytes of shared memory",
-            key: shared_key,
-            has: shared_size,
-            needs: shared,
-        },
-        Resource {
-            name: "block slots",
-            unit: "block slots",
-            key: "sm.max_blocks",
-            has: sm.max_blocks,
-            needs: 1,
-        },
-    ]
-}
-
-/// The error says which resource is short.
-pub(crate) fn occupancy(config: &Config, kernel: &Kernel, launch: &Launch) -> Result<Occupancy, String> {
-    let fit = |resource: &Resource| u64::from(resource.has).checked_div(resource.needs).unwrap_or(u64::MAX);
-    let [compiled, fallback] = [kernel.registers_per_thread, SmConfig::of(config).fallback_registers]
-        .map(|count| block_registers(launch, count));
-    let spills = (fallback..compiled).contains(&SmConfig::of(config).registers.into());
-    let [first, others @ ..] = resources(config, kernel, launch, if spills { fallback } else { compiled });
-    let scarcest =
-        others.into_iter().fold(first, |least, next| if fit(&next) < fit(&least) { next } else { least });
-    let (blocks, grid, sms) = (fit(&scarcest), launch.grid.count(), u64::from(SmConfig::of(config).count));
-    let Resource { name, unit, key, has, needs } = scarcest;
-    if blocks == 0 {
+    let capacity = SmCapacity {
+        threads: sm.max_threads,
+        blocks: sm.max_blocks,
+        registers: sm.registers,
+        fallback_registers: sm.fallback_registers,
+        shared_bytes,
+        grains: Grains::of(capability.unwrap_or(FERMI)),
+    };
+    let dynamic = if compat.ignore_dynamic_shared { 0 } else { launch.dynamic_shared_bytes };
+    let fit = capacity.fit(BlockShape {
+        threads: launch.block.count(),
+        registers_per_thread: kernel.registers_per_thread,
+        shared_bytes: u64::from(kernel.static_shared_bytes) + u64::from(dynamic),
+    });
+    let (Demand { resource, has, needs }, fitting) = (fit.scarcest(), fit.blocks());
+    let (name, unit, key) = match resource {
+        Resource::Threads => ("threads", "threads", "sm.max_threads"),
+        Resource::Registers => ("registers", "registers", "sm.registers"),
+        Resource::SharedMemory => ("shared memory", "bytes of shared memory", shared_key),
+        Resource::BlockSlots => ("block slots", "block slots", "sm.max_blocks"),
+    };
+    if fitting == 0 {
         return Err(format!("a block needs {needs} {unit}, and `{key}` gives an SM {has}"));
     }
-    if launch.cooperative && grid > blocks * sms {
+    let (grid, cluster, sms) = (launch.grid.count(), launch.cluster.count(), sm.count);
+    let resident = SmGroups::of(config).capacity(fitting, cluster);
+    if resident == 0 {
         return Err(format!(
-            "it is cooperative, so its {grid} blocks must be resident at once, and {name} allow {blocks} on each of \
+            "the {cluster} blocks of a cluster must be resident in one group of SMs, and {name} allow {fitting} on \
+             each SM; raise `sm.count` or `{key}`, or lower `launch.sm_groups`"
+        ));
+    }
+    if launch.cooperative && grid > resident {
+        return Err(format!(
+            "it is cooperative, so its {grid} blocks must be resident at once, and {name} allow {fitting} on each of \
              {sms} SMs; raise `sm.count` or `{key}`, or record it on this design"
         ));
     }
-    // A grid that cannot fill the machine is spread evenly.
-    let spread = grid.div_ceil(sms).max(1);
-    Ok(if spread < blocks {
-        Occupancy { blocks: spread as u32, limit: "grid", spills }
-    } else {
-        Occupancy { blocks: blocks as u32, limit: name, spills }
-    })
+    // A grid that cannot fill the machine is spread evenly, unless its clusters keep it to some SMs.
+    let spread = grid.div_ceil(sms.into()).max(1);
+    let (blocks, limit) =
+        if spread < fitting.into() && cluster == 1 { (spread as u32, "grid") } else { (fitting, name) };
+    Ok(Occupancy { fitting, blocks, limit, demands: fit.demands, spills: fit.compiled_down })
 }
 
 #[cfg(test)]
@@ -120,7 +111,7 @@ mod tests {
     }
 
     fn fits(config: &Config, kernel: &Kernel, launch: &Launch) -> (u32, &'static str) {
-        occupancy(config, kernel, launch).map(|fit| (fit.blocks, fit.limit)).unwrap()
+        occupancy(config, None, kernel, launch).map(|fit| (fit.blocks, fit.limit)).unwrap()
     }
 
     #[test]
@@ -135,7 +126,8 @@ mod tests {
 
     #[test]
     fn a_kernel_is_compiled_down_only_if_a_block_would_not_fit() {
-        let fit = |threads| occupancy(&Config::default(), &kernel(88, 0), &launch(1000, threads)).unwrap();
+        let fit =
+            |threads| occupancy(&Config::default(), None, &kernel(88, 0), &launch(1000, threads)).unwrap();
         assert_eq!([128, 512].map(fit).map(|fit| (fit.blocks, fit.spills)), [(2, false), (1, true)]);
     }
 
@@ -154,7 +146,7 @@ mod tests {
 
     #[test]
     fn a_launch_that_cannot_fit_names_the_short_resource() {
-        let refusal = |kernel, launch| occupancy(&Config::default(), &kernel, &launch).unwrap_err();
+        let refusal = |kernel, launch| occupancy(&Config::default(), None, &kernel, &launch).unwrap_err();
         assert_eq!(
             refusal(kernel(33, 0), launch(1, 1024)),
             "a block needs 36864 registers, and `sm.registers` gives an SM 32768"

@@ -17,6 +17,8 @@ use crate::{Cycle, NEVER};
 pub(super) enum Event {
     /// The transfer at the head of this queue has ended before the cycle.
     Copied(Queue),
+    /// The dirty lines that the launch with this index left may have reached DRAM before the cycle.
+    Flushed(u64),
     /// The latency of the launch with this index has passed before the cycle.
     Ready(u64),
     /// An SM made the device call with this serial number in the cycle.

@@ -8,6 +8,7 @@ use super::Inputs;
 use super::front_end::FrontEnd;
 use super::step::{Outcome, Step};
 use super::watchdog::{Watchdog, excerpt};
+use crate::sm::keys::SmConfig;
 use crate::{Cycle, NEVER, ReplayError};
 
 /// No run is longer, so that the cycles of every clock fit 64 bits. It is over a day at 700 MHz.
@@ -21,6 +22,7 @@ const PROGRESS_STEPS: u64 = 256;
 enum Stop {
     Interrupted,
     CycleLimit,
+    InstructionCap,
 }
 
 pub(super) struct Coordinator<'a> {
@@ -29,29 +31,42 @@ pub(super) struct Coordinator<'a> {
     watchdog: Watchdog,
     step: Step,
     steps: u64,
-    /// Instructions that `progress` lacks.
-    unreported: u64,
+    /// The warp instructions to stop at, those of the steps so far, and those that `progress` has.
+    cap: Option<u64>,
+    issued: u64,
+    reported: u64,
     stop: Option<Stop>,
 }
 
 impl<'a> Coordinator<'a> {
-    pub(super) fn new(inputs: Inputs<'a>, front: FrontEnd<'a>) -> Self {
+    pub(super) fn new(inputs: Inputs<'a>, front: FrontEnd<'a>, cap: Option<u64>) -> Self {
         let (watchdog, step) = (Watchdog::new(inputs.config), Step::new(inputs.config));
-        Self { inputs, front, watchdog, step, steps: 0, unreported: 0, stop: None }
+        Self { inputs, front, watchdog, step, steps: 0, cap, issued: 0, reported: 0, stop: None }
     }
 
     /// Ends the step in which the processes did `outcome`, and gives the next; `None` after the last.
     pub(super) fn next_step(&mut self, mut outcome: Outcome) -> Result<Option<Step>, ReplayError> {
         self.front.settle(&self.step, &mut outcome)?;
+        // Near the cap a window is run in pieces, so that the replay ends with the very cycle that reaches it.
+        while let end = self.cycle_limit().min(self.step.first + self.step.window)
+            && let cycles @ 1.. = self.cycles_to_cap(outcome.instructions)
+            && self.steps > 0
+            && self.step.end < end
+        {
+            self.step.end = end.min(self.step.end.saturating_add(cycles));
+            self.front.extend(&self.step, &mut outcome)?;
+        }
         self.report_progress(outcome.instructions);
         if self.front.is_finished() {
             return Ok(None);
         }
-        let options = self.inputs.options;
-        let limit = options.max_cycles.map_or(NEVER, |cycles| self.front.ledger().cycle_at(cycles));
-        let interrupted = options.interrupt.load(Relaxed);
-        if interrupted || self.step.end >= limit {
-            self.stop = Some(if interrupted { Stop::Interrupted } else { Stop::CycleLimit });
+        let limit = self.cycle_limit();
+        self.stop = match self.inputs.options.interrupt.load(Relaxed) {
+            true => Some(Stop::Interrupted),
+            false if self.cycles_to_cap(0) == 0 => Some(Stop::InstructionCap),
+            false => (self.step.end >= limit).then_some(Stop::CycleLimit),
+        };
+        if self.stop.is_some() {
             return Ok(None);
         }
         let next_event = self.front.next_event();
@@ -68,13 +83,28 @@ impl<'a> Coordinator<'a> {
             self.front.sample(next.first);
         }
         (self.step, self.steps) = (next, self.steps + 1);
-        Ok(Some(next))
+        self.step.end = next.end.min(next.first.saturating_add(self.cycles_to_cap(0)));
+        Ok(Some(self.step))
+    }
+
+    fn cycle_limit(&self) -> Cycle {
+        self.inputs.options.max_cycles.map_or(NEVER, |cycles| self.front.ledger().cycle_at(cycles))
+    }
+
+    /// The fewest cycles in which the SMs can reach the cap, after `more` instructions in this step.
+    fn cycles_to_cap(&self, more: u64) -> Cycle {
+        let Some(cap) = self.cap else { return NEVER };
+        let left =
+            cap.saturating_add(self.front.ledger().untimed_instructions()).saturating_sub(self.issued + more);
+        let sm = SmConfig::of(self.inputs.config);
+        left.div_ceil((sm.count * sm.schedulers * sm.issue_per_warp).into())
     }
 
     fn report_progress(&mut self, instructions: u64) {
-        self.unreported += instructions;
+        self.issued += instructions;
         if self.steps.is_multiple_of(PROGRESS_STEPS) {
-            self.inputs.options.progress.fetch_add(std::mem::take(&mut self.unreported), Relaxed);
+            self.inputs.options.progress.fetch_add(self.issued - self.reported, Relaxed);
+            self.reported = self.issued;
         }
     }
 
@@ -95,9 +125,10 @@ impl<'a> Coordinator<'a> {
 
     /// The measured part of the result, with a warning if the replay stopped early.
     pub(super) fn finish(self) -> Result<RunResult, ReplayError> {
-        self.inputs.options.progress.fetch_add(self.unreported, Relaxed);
+        self.inputs.options.progress.fetch_add(self.issued - self.reported, Relaxed);
         let what = match self.stop {
             None => return self.front.finish(None),
+            Some(Stop::InstructionCap) => return self.front.finish(Some(self.step.end)),
             Some(Stop::Interrupted) => "was interrupted at",
             Some(Stop::CycleLimit) => "reached its limit at",
         };

@@ -6,19 +6,22 @@
 //! ends in its exact cycle.
 
 use warpreel_formats::results::RunResult;
-use warpreel_formats::trace::Transfer;
 
 use super::Inputs;
 use super::agenda::{Agenda, Event};
 use super::children::{Children, Waiter};
-use super::copies::{self, CopyEngines};
+use super::copies::{Copy, CopyEngines, Progress};
+use super::host_threads::HostThreads;
 use super::launches::Launches;
 use super::ledger::Ledger;
 use super::machine::Machine;
-use super::placement::Placement;
-use super::plan::{Job, Plan, PlannedChildren};
+use super::placement::{Placement, Scene};
+use super::plan::{Calls, Job, Plan, Work, Workload};
+use super::preload::Preloader;
+use super::sms::Sms;
 use super::step::{Outcome, Step};
-use super::streams::{Queue, Streams, Work};
+use super::streams::{Queue, Streams};
+use crate::compat::CompatConfig;
 use crate::host::lock;
 use crate::memory::l2::keys::L2Config;
 use crate::sm::{ChildEvent, ChildEventKind};
@@ -28,11 +31,13 @@ pub(super) struct FrontEnd<'a> {
     inputs: Inputs<'a>,
     machine: &'a Machine,
     agenda: Agenda,
-    streams: Streams<'a>,
-    copies: CopyEngines,
+    host: HostThreads<'a>,
+    streams: Streams,
+    copies: CopyEngines<'a>,
     launches: Launches<'a>,
     children: Children,
-    placement: Placement<'a>,
+    placement: Placement,
+    sms: Sms<'a>,
     ledger: Ledger,
     /// The cycle after the last work that has ended.
     end: Cycle,
@@ -44,19 +49,20 @@ impl<'a> FrontEnd<'a> {
         inputs: Inputs<'a>,
         machine: &'a Machine,
         plan: &'a Plan,
-        children: PlannedChildren,
+        workload: Workload,
     ) -> Result<Self, ReplayError> {
-        let Inputs { trace, config, registry, options } = inputs;
         let mut front = Self {
             inputs,
             machine,
             agenda: Agenda::default(),
-            streams: Streams::new(plan.calls(trace, config)),
-            copies: CopyEngines::default(),
+            host: HostThreads::new(Calls::new(plan, inputs), plan.has_threads),
+            streams: Streams::default(),
+            copies: CopyEngines::new(inputs.config, machine, inputs.options.launches.is_none()),
             launches: Launches::new(inputs),
-            children: Children::new(children),
-            placement: Placement::new(inputs, machine)?,
-            ledger: Ledger::new(config, registry, options)?,
+            children: Children::new(workload.children),
+            placement: Placement::new(inputs)?,
+            sms: Sms::new(inputs, machine),
+            ledger: Ledger::new(inputs, workload.launches_by_stream)?,
             end: 0,
         };
         front.start_work(0)?;
@@ -68,7 +74,7 @@ impl<'a> FrontEnd<'a> {
     }
 
     pub(super) fn is_finished(&self) -> bool {
-        self.streams.is_finished()
+        self.streams.is_empty()
     }
 
     /// The next cycle in which it has something to do, whatever the SMs do.
@@ -83,81 +89,143 @@ impl<'a> FrontEnd<'a> {
             && now < step.end
         {
             while let Some(event) = self.agenda.pop(now) {
-                self.see_to(event, now)?;
+                self.see_to(event, now, step)?;
             }
-            if self.placement.dispatch(now, &mut self.launches, &mut self.ledger)? {
-                self.agenda.schedule(now + 1, Event::Offer);
+            let (placement, mut scene) = self.scene(now, step);
+            if let Some(next) = placement.dispatch(&mut scene)? {
+                self.agenda.schedule(next, Event::Offer);
             }
             self.resume(step, outcome);
         }
         if self.children.are_awaited() {
-            self.placement.swap_out_waiting_parents(step.end - 1, &mut self.launches, &mut self.ledger)?;
+            let (placement, mut scene) = self.scene(step.end - 1, step);
+            placement.swap_out_waiting_parents(&mut scene)?;
             self.resume(step, outcome);
         }
         Ok(())
     }
 
+    /// Runs every SM on to the end of a step that has been made longer, and settles that.
+    pub(super) fn extend(&mut self, step: &Step, outcome: &mut Outcome) -> Result<(), ReplayError> {
+        self.sms.touch_all();
+        self.sms.resume(step, outcome);
+        self.settle(step, outcome)
+    }
+
+    fn scene(&mut self, now: Cycle, step: &Step) -> (&mut Placement, Scene<'_, 'a>) {
+        let Self { placement, sms, launches, ledger, .. } = self;
+        (placement, Scene { sms, launches, ledger, now, horizon: step.end - 1 })
+    }
+
     fn resume(&mut self, step: &Step, outcome: &mut Outcome) {
-        self.placement.resume(step, outcome);
+        self.sms.resume(step, outcome);
         self.agenda.take_reports(self.machine);
     }
 
-    fn see_to(&mut self, event: Event, now: Cycle) -> Result<(), ReplayError> {
+    fn see_to(&mut self, event: Event, now: Cycle, step: &Step) -> Result<(), ReplayError> {
         match event {
             Event::Copied(queue) => {
-                self.end_transfer(queue, now);
+                self.advance_copy(queue, now);
                 self.start_work(now)
+            }
+            Event::Flushed(index) => {
+                let ends = self.machine.partitions.iter().map(|partition| lock(partition).drained_at());
+                match ends.collect::<Option<Vec<_>>>().and_then(|ends| ends.into_iter().max()) {
+                    Some(end) if end <= now => return self.retire_blocks(index, now),
+                    end => self.agenda.schedule(end.unwrap_or(step.end), Event::Flushed(index)),
+                }
+                Ok(())
             }
             Event::Ready(index) => self.make_ready(index, now),
             Event::Called { sm, serial } => {
                 self.agenda.take_call(serial).map_or(Ok(()), |call| self.take_device_call(sm.into(), call))
             }
-            Event::Paused(sm) => {
-                let ended =
-                    self.placement.take_pause(sm.into(), now, &mut self.launches, &mut self.ledger)?;
-                ended.map_or(Ok(()), |index| self.end_blocks(index, now + 1))
-            }
+            Event::Paused(sm) => self.take_pause(sm.into(), now),
             Event::Offer => Ok(()),
         }
     }
 
-    /// Starts all that the streams allow, at the start of cycle `now`.
-    fn start_work(&mut self, now: Cycle) -> Result<(), ReplayError> {
-        while let Some((queue, work)) = self.streams.next_work()? {
-            match work {
-                Work::Launch(job) => self.start_launch(queue, job, now),
-                Work::Transfer(transfer) => self.start_transfer(queue, transfer, now),
+    fn take_pause(&mut self, sm: usize, now: Cycle) -> Result<(), ReplayError> {
+        self.placement.note_pause(sm);
+        for index in self.sms.take_pause(sm, now, &mut self.launches, &mut self.ledger)? {
+            let running = &self.launches[index];
+            if running.sms == 0 && !running.has_blocks_to_dispatch() {
+                self.end_blocks(index, now + 1)?;
+            } else {
+                self.start_dependent(index, now + 1)?;
             }
         }
         Ok(())
     }
 
-    fn start_transfer(&mut self, queue: Queue, transfer: Transfer, now: Cycle) {
-        // Among chosen launches, copies only bring the L2 to its state.
-        let (start, end) = match self.inputs.options.launches {
-            Some(_) => (now, now),
-            None => self.copies.schedule(now, &transfer, self.inputs.config),
-        };
-        self.ledger.note_transfer(&transfer, start, end);
-        self.copies.hold(queue, transfer);
-        if end == now {
-            self.end_transfer(queue, now)
-        } else {
-            self.agenda.schedule(end, Event::Copied(queue))
+    /// Starts all that the streams allow, at the start of cycle `now`.
+    fn start_work(&mut self, now: Cycle) -> Result<(), ReplayError> {
+        while let Some((queue, work)) = self.host.next_work(&mut self.streams)? {
+            match work {
+                Work::Launch(job) => self.start_launch(queue, job, now),
+                Work::Transfer(transfer) => {
+                    self.start_copy(Copy { queue, transfer, is_migration: false }, now)
+                }
+                Work::Migration(transfer) => {
+                    self.start_copy(Copy { queue, transfer, is_migration: true }, now)
+                }
+                Work::Warm(job) => {
+                    Preloader::new(self.machine).run(&job, self.inputs, self.sms.count())?;
+                    self.streams.finish(queue);
+                }
+                Work::Gap => {
+                    self.empty_caches();
+                    self.streams.finish(queue);
+                }
+                Work::Home(bytes, home) => {
+                    lock(&self.machine.requests).link.memory.set(bytes, home);
+                    self.streams.finish(queue);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn start_copy(&mut self, copy: Copy, now: Cycle) {
+        let queue = copy.queue;
+        match self.copies.submit(copy, now) {
+            Some(end) if end == now => self.advance_copy(queue, now),
+            Some(end) => self.agenda.schedule(end, Event::Copied(queue)),
+            None => {}
         }
     }
 
-    fn end_transfer(&mut self, queue: Queue, now: Cycle) {
-        if let Some(transfer) = self.copies.take(queue) {
-            copies::fill_l2(&transfer, self.inputs.config, self.machine);
+    fn advance_copy(&mut self, queue: Queue, now: Cycle) {
+        match self.copies.progress(queue, now) {
+            Progress::Until(end) => self.agenda.schedule(end, Event::Copied(queue)),
+            Progress::Done { transfer, start, next } => {
+                self.ledger.note_transfer(&transfer, start, now);
+                self.streams.finish(queue);
+                self.end = self.end.max(now);
+                next.inspect(|&(queue, end)| self.agenda.schedule(end, Event::Copied(queue)));
+            }
         }
-        self.streams.finish(queue);
-        self.end = self.end.max(now);
+    }
+
+    /// Empties the L2, and the caches of the SMs that run nothing, in no time.
+    fn empty_caches(&mut self) {
+        self.machine.partitions.iter().for_each(|partition| _ = lock(partition).flush(None));
+        self.sms.empty_idle_caches();
+    }
+
+    /// Lets a programmatic dependent start in cycle `now`, if every block of this launch has allowed that.
+    fn start_dependent(&mut self, index: u64, now: Cycle) -> Result<(), ReplayError> {
+        let running = &self.launches[index];
+        if !running.dependents.may_start(running.job.blocks()) {
+            return Ok(());
+        }
+        self.streams.let_dependent_start(running.queue, index);
+        self.start_work(now)
     }
 
     fn start_launch(&mut self, queue: Queue, job: Box<Job>, now: Cycle) {
         if self.launches.len() == 0 {
-            self.placement.charge_idle(now, &mut self.ledger);
+            self.sms.charge_idle(now, &mut self.ledger);
         }
         self.ledger.open(&job, now);
         let index = job.index();
@@ -172,12 +240,15 @@ impl<'a> FrontEnd<'a> {
             // So that a launch takes the same time whenever it starts.
             self.machine.partitions.iter().for_each(|partition| lock(partition).restart_clock(now));
         }
+        if self.inputs.options.cold && self.launches[index].depth() == 0 {
+            self.empty_caches();
+        }
         self.launches.make_ready(index);
         Ok(())
     }
 
     fn take_device_call(&mut self, sm: usize, call: ChildEvent) -> Result<(), ReplayError> {
-        let Some(index) = self.placement.launch_on(sm) else { return Ok(()) };
+        let index = self.launches.in_slot(call.launch);
         let (ChildEvent { cycle, slot, block, warp, kind, .. }, parent) = (call, &mut self.launches[index]);
         match kind {
             ChildEventKind::Launched(count) => {
@@ -187,7 +258,17 @@ impl<'a> FrontEnd<'a> {
             }
             ChildEventKind::Wait => {
                 if !self.children.wait(parent, block, Waiter { sm, slot }) {
-                    self.placement.release(index, Waiter { sm, slot }, cycle);
+                    self.sms.release(index, Waiter { sm, slot }, cycle);
+                }
+            }
+            ChildEventKind::LaunchDependents => {
+                parent.dependents.note_signal(block);
+                self.start_dependent(index, cycle + 1)?;
+            }
+            ChildEventKind::WaitForPrerequisite => {
+                match parent.job.prerequisite.and_then(|primary| self.launches.get_mut(primary)) {
+                    Some(primary) => primary.dependents.wait(index, Waiter { sm, slot }),
+                    None => self.sms.release(index, Waiter { sm, slot }, cycle),
                 }
             }
         }
@@ -196,16 +277,27 @@ impl<'a> FrontEnd<'a> {
 
     /// Notes that a launch's last block has ended before cycle `now`.
     fn end_blocks(&mut self, index: u64, now: Cycle) -> Result<(), ReplayError> {
+        let (config, running) = (self.inputs.config, &self.launches[index]);
+        let [warp, thread] = self.ledger.instructions(index);
+        running.job.traced.summary.check_totals(warp, thread)?;
+        if L2Config::of(config).flush && self.launches.placed().all(|other| other.job.index() == index) {
+            let payer = running.slot().filter(|_| !CompatConfig::of(config).flush_drops_dirty_lines);
+            let written: u64 =
+                self.machine.partitions.iter().map(|partition| lock(partition).flush(payer)).sum();
+            if written > 0 {
+                self.launches.are_held = true;
+                self.agenda.schedule(now, Event::Flushed(index));
+                return Ok(());
+            }
+        }
+        self.retire_blocks(index, now)
+    }
+
+    /// Notes that all that a launch's blocks did is over before cycle `now`.
+    fn retire_blocks(&mut self, index: u64, now: Cycle) -> Result<(), ReplayError> {
         if let Some(slot) = self.launches.end_blocks(index) {
             self.ledger.charge_memory(self.machine, slot, index);
-        }
-        let job = &self.launches[index].job;
-        if job.cut.is_none() {
-            let [warp, thread] = self.ledger.instructions(index);
-            job.traced.summary.check_totals(warp, thread)?;
-        }
-        if L2Config::of(self.inputs.config).flush && self.launches.placed().next().is_none() {
-            self.machine.partitions.iter().for_each(|partition| lock(partition).flush());
+            self.launches.are_held = false;
         }
         self.children.launch_rest(&mut self.launches[index], &mut self.streams, &mut self.ledger);
         let mut next = Some(index);
@@ -220,15 +312,18 @@ impl<'a> FrontEnd<'a> {
     /// Returns its parent, which may have waited only for this.
     fn end_launch(&mut self, index: u64, now: Cycle) -> Result<Option<u64>, ReplayError> {
         if self.ledger.oldest() == Some(index) {
-            self.placement.charge_idle(now, &mut self.ledger);
+            self.sms.charge_idle(now, &mut self.ledger);
         }
         let ended = self.launches.remove(index);
         self.ledger.close(&ended.job, now, self.inputs.trace)?;
         self.streams.finish(ended.queue);
+        for &(dependent, waiter) in ended.dependents.waiters() {
+            self.sms.release(dependent, waiter, now - 1);
+        }
         self.end = self.end.max(now);
         let Some(parent) = ended.queue.parent() else { return Ok(None) };
         if let Some(waiter) = self.children.end(&mut self.launches[parent], &ended) {
-            self.placement.release(parent, waiter, now - 1);
+            self.sms.release(parent, waiter, now - 1);
         }
         Ok(Some(parent))
     }
@@ -243,7 +338,7 @@ impl<'a> FrontEnd<'a> {
 
     /// Brings every account up to the cycle before `until`.
     fn charge_everything(&mut self, until: Cycle) {
-        self.placement.charge_all(until, &mut self.ledger);
+        self.sms.charge_all(until, &mut self.ledger);
         for running in self.launches.placed() {
             if let Some(slot) = running.slot() {
                 self.ledger.charge_memory(self.machine, slot, running.job.index());
@@ -254,7 +349,7 @@ impl<'a> FrontEnd<'a> {
     /// A line for each warp, queue and stream that waits for something.
     pub(super) fn diagnose(&self) -> Vec<String> {
         let mut lines = self.machine.diagnose();
-        self.placement.diagnose(&mut lines);
+        self.sms.diagnose(&mut lines);
         self.streams.diagnose(&mut lines);
         lines
     }

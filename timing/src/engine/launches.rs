@@ -9,25 +9,28 @@ use warpreel_formats::trace::{Block, KernelId, LaunchReader, TraceError};
 
 use super::Inputs;
 use super::children::Offspring;
+use super::dependents::Dependents;
 use super::plan::Job;
 use super::streams::Queue;
 use crate::Cycle;
+use crate::compat::CompatConfig;
 use crate::dispatch::keys::LaunchConfig;
 use crate::message::LaunchSlot;
-use crate::sm::KernelCode;
+use crate::sm::{Assignment, KernelCode};
 
-/// The order in which launches get SMs: children before their ancestors, and else the first to be ready.
+/// The order in which launches get SMs: children before their ancestors, then by priority, and else the first
+/// to be ready.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 struct Rank {
     depth: Reverse<u64>,
+    priority: i32,
     ready: Cycle,
     index: u64,
 }
 
 /// What a launch has from its first block to its last.
-pub(super) struct Placed {
-    pub(super) slot: LaunchSlot,
-    pub(super) code: Arc<KernelCode>,
+struct Placed {
+    assignment: Assignment,
     reader: LaunchReader,
 }
 
@@ -36,12 +39,16 @@ pub(super) struct Running {
     pub(super) queue: Queue,
     rank: Rank,
     placed: Option<Placed>,
+    /// The blocks that have gone out, and the next one's place in the order of clusters and ranks.
     dispatched: u64,
+    cursor: u64,
+    blocks_per_sm: u32,
     /// The SMs that hold its blocks, those that have put them aside included.
     pub(super) sms: usize,
     /// Whether its own blocks have all ended.
     pub(super) blocks_done: bool,
     pub(super) offspring: Offspring,
+    pub(super) dependents: Dependents,
 }
 
 impl Running {
@@ -51,18 +58,48 @@ impl Running {
     }
 
     pub(super) fn slot(&self) -> Option<LaunchSlot> {
-        self.placed.as_ref().map(|placed| placed.slot)
+        self.placed.as_ref().map(|placed| placed.assignment.launch)
     }
 
     pub(super) fn has_blocks_to_dispatch(&self) -> bool {
         self.dispatched < self.job.blocks()
     }
 
+    /// The most of its blocks that an SM takes.
+    pub(super) fn blocks_per_sm(&self) -> u32 {
+        self.blocks_per_sm
+    }
+
+    pub(super) fn cluster_size(&self) -> u32 {
+        self.job.traced.launch.cluster.count() as u32
+    }
+
+    /// Whether some of its blocks must be resident together.
+    pub(super) fn is_gang(&self) -> bool {
+        self.job.traced.launch.cooperative || self.cluster_size() > 1
+    }
+
+    /// Whether the next block belongs to a cluster that has begun.
+    pub(super) fn is_within_cluster(&self) -> bool {
+        self.has_blocks_to_dispatch() && !self.cursor.is_multiple_of(self.cluster_size().into())
+    }
+
+    fn block_at_cursor(&self) -> u64 {
+        match u64::from(self.cluster_size()) {
+            1 => self.cursor,
+            size => self.job.traced.launch.block_in_cluster(self.cursor / size, (self.cursor % size) as u8),
+        }
+    }
+
     /// The next block to dispatch, with its number.
     pub(super) fn next_block(&mut self) -> Result<(u64, Block), TraceError> {
+        let number = self.block_at_cursor();
+        (self.dispatched, self.cursor) = (self.dispatched + 1, self.cursor + 1);
+        // A launch that was cut short can lack blocks of a cluster.
+        while self.has_blocks_to_dispatch() && self.block_at_cursor() >= self.job.blocks() {
+            self.cursor += 1;
+        }
         let placed = self.placed.as_ref().expect("a launch is placed before its first block");
-        let number = self.dispatched;
-        self.dispatched += 1;
         Ok((number, placed.reader.block(number)?))
     }
 }
@@ -76,6 +113,10 @@ pub(super) struct Launches<'a> {
     /// Those that have been given an SM, and still have blocks.
     placed: BTreeSet<Rank>,
     free_slots: BTreeSet<LaunchSlot>,
+    /// The launch that has or last had each slot.
+    by_slot: Vec<u64>,
+    /// While the L2 is being emptied, no launch starts.
+    pub(super) are_held: bool,
     code: FxHashMap<KernelId, Arc<KernelCode>>,
 }
 
@@ -87,12 +128,23 @@ impl<'a> Launches<'a> {
             ready: BTreeSet::new(),
             placed: BTreeSet::new(),
             free_slots: BTreeSet::new(),
+            by_slot: Vec::new(),
+            are_held: false,
             code: FxHashMap::default(),
         }
     }
 
     pub(super) fn len(&self) -> usize {
         self.running.len()
+    }
+
+    pub(super) fn get_mut(&mut self, index: u64) -> Option<&mut Running> {
+        self.running.get_mut(&index)
+    }
+
+    /// The index of the launch that SMs know by this slot.
+    pub(super) fn in_slot(&self, slot: LaunchSlot) -> u64 {
+        self.by_slot[usize::from(slot)]
     }
 
     pub(super) fn iter(&self) -> impl Iterator<Item = &Running> {
@@ -113,50 +165,82 @@ impl<'a> Launches<'a> {
         };
         let latency =
             launch.grid.count().saturating_mul(rules.latency_per_block.into()).saturating_add(latency.into());
-        let rank = Rank { depth: Reverse(depth), ready: now.saturating_add(latency), index: launch.index };
-        let offspring = Offspring::default();
-        let running =
-            Running { job, queue, rank, placed: None, dispatched: 0, sms: 0, blocks_done: false, offspring };
+        let priority =
+            if CompatConfig::of(self.inputs.config).one_launch_per_sm { 0 } else { launch.priority };
+        let rank =
+            Rank { depth: Reverse(depth), priority, ready: now.saturating_add(latency), index: launch.index };
+        let running = Running {
+            blocks_per_sm: job.occupancy.blocks,
+            job,
+            queue,
+            rank,
+            placed: None,
+            dispatched: 0,
+            cursor: 0,
+            sms: 0,
+            blocks_done: false,
+            offspring: Offspring::default(),
+            dependents: Dependents::default(),
+        };
         self.running.insert(rank.index, running);
         rank.ready
     }
 
     pub(super) fn make_ready(&mut self, index: u64) {
+        // Spreading a small grid evenly takes an empty machine. Beside other launches it goes where there is room.
+        let has_company = !(self.placed.is_empty() && self.ready.is_empty());
+        if has_company && !CompatConfig::of(self.inputs.config).one_launch_per_sm {
+            self[index].blocks_per_sm = self[index].job.occupancy.fitting;
+        }
         self.ready.insert(self[index].rank);
     }
 
     /// The launch that should get the next free SM.
     pub(super) fn most_urgent(&self) -> Option<u64> {
-        let unfinished = self.placed().find(|running| running.has_blocks_to_dispatch());
+        let unfinished = || self.placed().filter(|running| running.has_blocks_to_dispatch());
+        // Nothing may take the room that a cooperative grid has begun to fill.
+        if let Some(running) = unfinished().find(|running| running.job.traced.launch.cooperative) {
+            return Some(running.rank.index);
+        }
+        let unfinished = unfinished().next();
         // Parents do not count, since they may be waiting for the launch that they would keep out.
         let is_admitted = |_: &&Rank| {
-            self.placed().filter(|running| !running.offspring.any()).count()
-                < LaunchConfig::of(self.inputs.config).max_concurrent as usize
+            !self.are_held
+                && self.placed().filter(|running| !running.offspring.any()).count()
+                    < LaunchConfig::of(self.inputs.config).max_concurrent as usize
         };
         let candidates = [unfinished.map(|running| &running.rank), self.ready.first().filter(is_admitted)];
         candidates.into_iter().flatten().min().map(|rank| rank.index)
     }
 
     /// Readies a launch for an SM.
-    pub(super) fn place(&mut self, index: u64) -> Result<&Placed, TraceError> {
+    pub(super) fn place(&mut self, index: u64) -> Result<&Assignment, TraceError> {
         let (Inputs { trace, config, .. }, rank) = (self.inputs, self[index].rank);
         if self.ready.remove(&rank) {
-            let (reader, kernel) =
-                (trace.launch_reader(&self[index].job.traced)?, self[index].job.traced.launch.kernel);
+            let Running { job, blocks_per_sm, .. } = &self.running[&index];
+            let (reader, kernel) = (trace.launch_reader(&job.traced)?, job.traced.launch.kernel);
             let slot = self.free_slots.pop_first().unwrap_or(self.placed.len() as LaunchSlot);
+            self.by_slot.resize(self.by_slot.len().max(usize::from(slot) + 1), index);
+            self.by_slot[usize::from(slot)] = index;
             let decode = || Arc::new(KernelCode::new(trace.kernel(kernel), config));
-            let code = self.code.entry(kernel).or_insert_with(decode).clone();
-            self[index].placed = Some(Placed { slot, code, reader });
+            let assignment = Assignment {
+                launch: slot,
+                code: self.code.entry(kernel).or_insert_with(decode).clone(),
+                warps_per_block: job.traced.launch.warps_per_block() as u32,
+                blocks_per_sm: *blocks_per_sm,
+                has_prerequisite: job.prerequisite.is_some(),
+            };
+            self[index].placed = Some(Placed { assignment, reader });
             self.placed.insert(rank);
         }
-        Ok(self[index].placed.as_ref().expect("only a launch that is ready or placed gets an SM"))
+        Ok(&self[index].placed.as_ref().expect("only a launch that is ready or placed gets an SM").assignment)
     }
 
     /// Notes that a launch's last block has ended, and frees its slot, which it returns.
     pub(super) fn end_blocks(&mut self, index: u64) -> Option<LaunchSlot> {
         let running = &mut self[index];
         running.blocks_done = true;
-        let (rank, slot) = (running.rank, running.placed.take()?.slot);
+        let (rank, slot) = (running.rank, running.placed.take()?.assignment.launch);
         self.placed.remove(&rank);
         self.free_slots.insert(slot);
         Some(slot)

@@ -8,6 +8,7 @@ use warpreel_formats::results::{Definition, Statistic, Statistics, Totals};
 
 use crate::clock::ClockConfig;
 use crate::fabric::counters::{self as crossbar, PORT_CYCLES, ReplyTraffic, RequestTraffic};
+use crate::fabric::host_link::LinkTraffic;
 use crate::fabric::keys::CrossbarConfig;
 use crate::memory::dram::keys::DramConfig;
 use crate::memory::dram::{self, CHANNEL_CYCLES, DramCounters};
@@ -86,7 +87,12 @@ impl Layout {
             ratios.push(sm::RATIOS);
         }
         if scope == Scope::Gpu {
-            groups.extend([LaunchCounters::DECLARED, RequestTraffic::DECLARED, ReplyTraffic::DECLARED]);
+            groups.extend([
+                LaunchCounters::DECLARED,
+                RequestTraffic::DECLARED,
+                ReplyTraffic::DECLARED,
+                LinkTraffic::DECLARED,
+            ]);
             ratios.push(crossbar::RATIOS);
         }
         if scope != Scope::Sm {

@@ -1,20 +1,23 @@
 //! Collects the units' counts, charges them to launches, and writes the result.
 
 use std::collections::BTreeMap;
+use std::io;
 
-use warpreel_formats::config::{Config, ConfigError};
+use rustc_hash::FxHashMap;
+use warpreel_formats::config::ConfigError;
 use warpreel_formats::results::{
-    BlockSpan, LaunchResult, Launches, RunResult, StreamResult, Timeline, TransferSpan,
+    BlockSpan, LaunchResult, Launches, RunResult, StreamResult, Streams, Timeline, TransferSpan,
 };
 use warpreel_formats::trace::{KernelId, StreamId, Trace, Transfer};
 
-use super::copies;
 use super::layout::{Instructions, LaunchCounters, Layout, Scope};
 use super::machine::Machine;
 use super::plan::Job;
 use super::profile::ProfileTable;
 use super::sm_process::SmProcess;
 use super::step::Step;
+use super::tenants::{Tenant, Tenants};
+use super::{Inputs, copies};
 use crate::host::lock;
 use crate::mechanism::PartitionMechanism;
 use crate::memory::dram::keys::DramConfig;
@@ -23,7 +26,7 @@ use crate::plugin::MechanismsConfig;
 use crate::sm::RetiredBlock;
 use crate::sm::keys::SmConfig;
 use crate::statistics::activity::Sampler;
-use crate::{Cycle, Family, NEVER, Options, Registry, ReplayError, Tally};
+use crate::{Cycle, Family, NEVER, ReplayError, Tally};
 
 /// Windows in the first interval of activity.
 const WINDOWS_PER_SAMPLE: Cycle = 20;
@@ -43,6 +46,38 @@ struct Units {
     tallies: Vec<Tally>,
 }
 
+/// The launches of each stream, added up. A stream's sum leaves memory with its last launch.
+#[derive(Default)]
+struct StreamTotals {
+    launches_left: FxHashMap<StreamId, u32>,
+    open: FxHashMap<StreamId, (Cycle, Tally)>,
+    results: Streams,
+}
+
+impl StreamTotals {
+    fn add(&mut self, stream: StreamId, cycles: Cycle, tally: &Tally, layout: &Layout) -> io::Result<()> {
+        let sum = self.open.entry(stream).or_insert_with(|| (0, layout.empty()));
+        sum.0 += cycles;
+        sum.1.merge(tally);
+        let left = self.launches_left.entry(stream).or_insert(1);
+        *left -= 1;
+        if *left == 0 { self.close(stream, layout) } else { Ok(()) }
+    }
+
+    fn close(&mut self, stream: StreamId, layout: &Layout) -> io::Result<()> {
+        let Some((cycles, tally)) = self.open.remove(&stream) else { return Ok(()) };
+        self.results.push(StreamResult { stream, totals: layout.totals(&tally, cycles) })
+    }
+
+    fn finish(mut self, layout: &Layout) -> io::Result<Streams> {
+        for stream in self.open.keys().copied().collect::<Vec<_>>() {
+            self.close(stream, layout)?;
+        }
+        self.results.sort();
+        Ok(self.results)
+    }
+}
+
 pub(super) struct Ledger {
     layout: Layout,
     /// Of the launches that have not ended, by index.
@@ -51,19 +86,25 @@ pub(super) struct Ledger {
     sms: Units,
     channels: Units,
     launches: Launches,
-    streams: BTreeMap<StreamId, (Cycle, Tally)>,
+    streams: StreamTotals,
     sampler: Sampler,
     profile: ProfileTable,
     timeline: Option<Timeline>,
     /// Cycles that warmed the caches, which no result counts, and when the current such stretch began.
     untimed: Cycle,
     untimed_since: Option<Cycle>,
+    /// The warp instructions of the untimed launches that have started.
+    untimed_instructions: u64,
     /// What a unit has just given.
     taken: Tally,
 }
 
 impl Ledger {
-    pub(super) fn new(config: &Config, registry: &Registry, options: &Options) -> Result<Self, ConfigError> {
+    pub(super) fn new(
+        inputs: Inputs,
+        launches_by_stream: FxHashMap<StreamId, u32>,
+    ) -> Result<Self, ConfigError> {
+        let Inputs { config, registry, options, .. } = inputs;
         let describe = |name: &String| registry.describe(<dyn PartitionMechanism>::NAME, name).copied();
         let mechanisms =
             MechanismsConfig::of(config).mechanisms.iter().map(describe).collect::<Result<Vec<_>, _>>()?;
@@ -86,12 +127,13 @@ impl Ledger {
             sms: units(Scope::Sm, SmConfig::of(config).count)?,
             channels: units(Scope::Channel, DramConfig::of(config).channels)?,
             launches: Launches::default(),
-            streams: BTreeMap::new(),
+            streams: StreamTotals { launches_left: launches_by_stream, ..StreamTotals::default() },
             sampler: Sampler::new(WINDOWS_PER_SAMPLE * Step::new(config).window),
             profile: ProfileTable::default(),
             timeline: options.timeline.then(Timeline::default),
             untimed: 0,
             untimed_since: None,
+            untimed_instructions: 0,
             taken: Tally::default(),
         })
     }
@@ -106,9 +148,14 @@ impl Ledger {
         if self.untimed_since.is_some() { NEVER } else { timed.saturating_add(self.untimed) }
     }
 
+    pub(super) fn untimed_instructions(&self) -> u64 {
+        self.untimed_instructions
+    }
+
     pub(super) fn open(&mut self, job: &Job, now: Cycle) {
         if !job.timed {
             self.untimed_since.get_or_insert(now);
+            self.untimed_instructions += job.traced.summary.warp_instructions;
         } else if let Some(since) = self.untimed_since.take() {
             self.untimed += now - since;
         }
@@ -143,21 +190,36 @@ impl Ledger {
         self.taken.clear();
     }
 
-    /// Charges an SM's counts of the cycles before `until` to its launch, or if it has none to the oldest.
-    pub(super) fn charge_sm(&mut self, process: &mut SmProcess, launch: Option<u64>, until: Cycle) {
-        self.take_from_sm(process, launch.or(self.oldest()), until);
+    /// Charges an SM's counts of the cycles before `until` to its launches, or if it has none to the oldest.
+    pub(super) fn charge_sm(&mut self, process: &mut SmProcess, tenants: &Tenants, until: Cycle) {
+        tenants.iter().for_each(|tenant| self.charge_tenant(process, tenant, until));
+        if tenants.is_empty() {
+            self.take_from_sm(process, None, self.oldest(), until);
+        }
+    }
+
+    pub(super) fn charge_tenant(&mut self, process: &mut SmProcess, tenant: &Tenant, until: Cycle) {
+        self.take_from_sm(process, Some(tenant.slot), Some(tenant.launch), until);
     }
 
     /// Drops an SM's counts of the cycles before `until`.
-    pub(super) fn discard(&mut self, process: &mut SmProcess, until: Cycle) {
-        self.take_from_sm(process, None, until);
+    pub(super) fn discard(&mut self, process: &mut SmProcess, tenants: &Tenants, until: Cycle) {
+        for slot in tenants.iter().map(|tenant| Some(tenant.slot)).chain([None]) {
+            self.take_from_sm(process, slot, None, until);
+        }
     }
 
-    fn take_from_sm(&mut self, process: &mut SmProcess, payer: Option<u64>, until: Cycle) {
+    fn take_from_sm(
+        &mut self,
+        process: &mut SmProcess,
+        slot: Option<LaunchSlot>,
+        payer: Option<u64>,
+        until: Cycle,
+    ) {
         let SmProcess { id, sm, .. } = process;
-        let (warp, thread) = sm.take_counters(until, None, &mut self.taken);
+        let (warp, thread) = sm.take_counters(until, slot, &mut self.taken);
         Instructions { warp, thread }.drain_into(&mut self.taken);
-        if let Some(profile) = sm.take_profile(None)
+        if let Some(profile) = sm.take_profile(slot)
             && let Some(account) = payer.map(|payer| &self.accounts[&payer]).filter(|account| account.timed)
         {
             self.profile.add(account.kernel, &profile);
@@ -168,6 +230,7 @@ impl Ledger {
     /// Charges a launch what the memory side has counted for its slot.
     pub(super) fn charge_memory(&mut self, machine: &Machine, slot: LaunchSlot, launch: u64) {
         lock(&machine.requests).counts.of(slot).drain_into(&mut self.taken);
+        lock(&machine.requests).link.counts.of(slot).drain_into(&mut self.taken);
         lock(&machine.replies).counts.of(slot).drain_into(&mut self.taken);
         self.book(Some(launch), None);
         for (channel, partition) in machine.partitions.iter().enumerate() {
@@ -186,10 +249,9 @@ impl Ledger {
             return Ok(());
         };
         let (launch, cycles) = (&job.traced.launch, end - account.start);
-        let (stream_cycles, stream) =
-            self.streams.entry(launch.stream).or_insert_with(|| (0, self.layout.empty()));
-        *stream_cycles += cycles;
-        stream.merge(&account.tally);
+        self.streams
+            .add(launch.stream, cycles, &account.tally, &self.layout)
+            .map_err(ReplayError::Storage)?;
         let result = LaunchResult {
             index: launch.index,
             kernel: trace.kernel(launch.kernel).name.clone(),
@@ -253,15 +315,11 @@ impl Ledger {
         }
         let cycles = self.timed(end);
         self.launches.sort();
-        let stream = |(&stream, (cycles, tally)): (&StreamId, &(Cycle, Tally))| StreamResult {
-            stream,
-            totals: self.layout.totals(tally, *cycles),
-        };
         let each = |units: &Units| {
             units.tallies.iter().map(|tally| units.layout.statistics(tally, cycles)).collect()
         };
         Ok(RunResult {
-            streams: self.streams.iter().map(stream).collect(),
+            streams: self.streams.finish(&self.layout).map_err(ReplayError::Storage)?,
             launches: self.launches,
             total: self.layout.totals(&self.total, cycles),
             sms: each(&self.sms),

@@ -7,6 +7,7 @@ use super::mail::Link;
 use super::step::{Outcome, Stage, Step};
 use crate::fabric::counters::{ReplyTraffic, RequestTraffic};
 use crate::fabric::crossbar::{Crossbar, Packet, Side};
+use crate::fabric::host_link::HostLink;
 use crate::fabric::keys::CrossbarConfig;
 use crate::memory::address_map::Decoder;
 use crate::memory::dram::keys::DramConfig;
@@ -33,10 +34,11 @@ pub(super) fn slice_side(config: &Config) -> Side {
     }
 }
 
-/// The crossbar from SMs to slices.
+/// The crossbar from SMs to slices, and the link to the host, which sees every request here.
 pub(super) struct Requests {
     pub(super) crossbar: Crossbar<Request>,
     pub(super) decoder: Decoder,
+    pub(super) link: HostLink,
     pub(super) counts: ByLaunch<RequestTraffic>,
     flits: Flits,
     sms_per_port: usize,
@@ -52,6 +54,7 @@ impl Requests {
         Ok(Self {
             crossbar: Crossbar::new(config, sms, slices, &room),
             decoder: Decoder::new(config, registry)?,
+            link: HostLink::new(config),
             counts: ByLaunch::default(),
             flits: Flits::new(CrossbarConfig::of(config).flit_size.into()),
             sms_per_port: sms.per_port,
@@ -62,12 +65,20 @@ impl Requests {
 
     #[inline(always)]
     pub(super) fn run(&mut self, step: &Step, links: &Links) -> Outcome {
-        let Self { crossbar, decoder, counts, flits, merged, delivered, .. } = self;
+        let Self { crossbar, decoder, link, counts, flits, merged, delivered, .. } = self;
         let window = step.window_of(Stage::Requests);
         crossbar.open_window(window.start);
-        let mut inject = |Timed { at, item }: Timed<Request>| {
+        let mut enter = |at: Cycle, item: Request| {
             let (source, destination) = (item.requester.sm, decoder.slice(item.segment) as u16);
             crossbar.inject(at, Packet { source, destination, flits: flits.of_request(&item), item });
+        };
+        while let Some(requests) = link.release(window.start) {
+            requests.into_iter().for_each(|request| enter(window.start, request));
+        }
+        let mut inject = |Timed { at, item }: Timed<Request>| {
+            if !link.holds(&item, at) {
+                enter(at, item);
+            }
         };
         for port in links.from_sms.chunks(self.sms_per_port) {
             if let [link] = port {
@@ -90,7 +101,9 @@ impl Requests {
             delivered[usize::from(destination)].push(Timed { at, item });
         });
         let messages = pass_on(crossbar, &links.from_sms, delivered, &links.to_slices, step);
-        Outcome::of_memory(step.beside(Stage::Requests, crossbar.due()), messages)
+        // The link lets requests go at the start of a window.
+        let due = crossbar.due().min(link.due().saturating_add(step.window - 1));
+        Outcome::of_memory(step.beside(Stage::Requests, due), messages)
     }
 }
 

@@ -4,7 +4,9 @@ mod agenda;
 mod children;
 mod coordinator;
 mod copies;
+mod dependents;
 mod front_end;
+mod host_threads;
 mod launches;
 mod layout;
 mod ledger;
@@ -14,11 +16,14 @@ mod memory_side;
 mod placement;
 mod plan;
 mod pool;
+mod preload;
 mod profile;
 mod sm_process;
+mod sms;
 mod step;
 mod streams;
 mod swap;
+mod tenants;
 #[cfg(test)]
 mod tests;
 mod watchdog;
@@ -31,7 +36,7 @@ use crossbeam::utils::CachePadded;
 use front_end::FrontEnd;
 use ledger::Ledger;
 use machine::Machine;
-use plan::Plan;
+use plan::{Plan, Workload};
 use pool::{Next, Steps};
 use step::{Outcome, Step};
 use warpreel_formats::config::{Config, Schema};
@@ -76,20 +81,16 @@ pub fn check(
     registry: &Registry,
     options: &Options,
 ) -> Result<(), ReplayError> {
-    Ledger::new(config, registry, options)?;
-    prepare(trace, config, registry, options).map(drop)
+    let inputs = Inputs { trace, config, registry, options };
+    Ledger::new(inputs, Default::default())?;
+    prepare(inputs).map(drop)
 }
 
-fn prepare(
-    trace: &Trace,
-    config: &Config,
-    registry: &Registry,
-    options: &Options,
-) -> Result<(Schema, Plan), ReplayError> {
-    let schema = registry.schema()?;
-    schema.check(config)?;
-    let plan = Plan::new(trace, config, &schema, options)?;
-    Ok((schema, plan))
+fn prepare(inputs: Inputs) -> Result<(Schema, Plan, Workload), ReplayError> {
+    let schema = inputs.registry.schema()?;
+    schema.check(inputs.config)?;
+    let (plan, workload) = Plan::new(inputs, &schema)?;
+    Ok((schema, plan, workload))
 }
 
 /// Runs a trace on a design. The result is the same on any number of threads.
@@ -104,9 +105,9 @@ pub fn replay(
 
 fn run(inputs: Inputs, Threading { threads, worth_sharing }: Threading) -> Result<RunResult, ReplayError> {
     let Inputs { trace, config, registry, options } = inputs;
-    let (schema, mut plan) = prepare(trace, config, registry, options)?;
-    let (machine, children) = (Machine::new(config, registry, options)?, std::mem::take(&mut plan.children));
-    let coordinator = Coordinator::new(inputs, FrontEnd::new(inputs, &machine, &plan, children)?);
+    let (schema, plan, workload) = prepare(inputs)?;
+    let machine = Machine::new(config, registry, options)?;
+    let coordinator = Coordinator::new(inputs, FrontEnd::new(inputs, &machine, &plan, workload)?, plan.cap);
     let engine = Engine {
         machine: &machine,
         meter: options.meter.as_deref(),

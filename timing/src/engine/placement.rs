@@ -1,284 +1,241 @@
-//! Giving SMs to launches, and blocks to SMs. An SM runs blocks of one launch at a time.
+//! Which block goes to which SM, and when.
+//!
+//! As on NVIDIA's GPUs, only the most urgent launch, the head, gets blocks out. They go to any SM with
+//! room, and the next launch has its turn when the head's last block has gone.
+//!
+//! An SM can take a block only in a cycle in which it has stopped. One that is busy has run on to the
+//! end of the window, so when it has room for a new head it is asked to stop there.
 
 use warpreel_formats::config::ConfigError;
 
 use super::Inputs;
-use super::children::Waiter;
-use super::launches::Launches;
-use super::layout::LaunchCounters;
+use super::launches::{Launches, Running};
 use super::ledger::Ledger;
-use super::machine::Machine;
-use super::sm_process::SmProcess;
-use super::step::{Outcome, Step};
-use super::swap::SwapSpace;
+use super::sms::Sms;
 use crate::dispatch::keys::LaunchConfig;
-use crate::dispatch::{BlockDispatcher, Vacancy};
-use crate::host::lock;
-use crate::message::LaunchSlot;
-use crate::sm::{Assignment, Core};
+use crate::dispatch::{BlockDispatcher, SmGroups, Vacancy};
 use crate::{Cycle, NEVER, ReplayError};
 
-/// What the dispatcher knows of an SM.
-#[derive(Default)]
-struct Occupant {
-    /// The index of the launch that it belongs to.
-    launch: Option<u64>,
-    swapped: SwapSpace,
+/// What a dispatch works on.
+pub(super) struct Scene<'s, 'a> {
+    pub(super) sms: &'s mut Sms<'a>,
+    pub(super) launches: &'s mut Launches<'a>,
+    pub(super) ledger: &'s mut Ledger,
+    /// Blocks start at the end of this cycle.
+    pub(super) now: Cycle,
+    /// The last cycle that busy SMs have run.
+    pub(super) horizon: Cycle,
 }
 
-pub(super) struct Placement<'a> {
-    inputs: Inputs<'a>,
-    machine: &'a Machine,
+impl Scene<'_, '_> {
+    fn start_block(&mut self, sm: usize, launch: u64) -> Result<(), ReplayError> {
+        self.sms.start_block(sm, launch, self.now, self.launches, self.ledger)
+    }
+
+    fn vacate(&mut self, sm: usize) {
+        self.sms.vacate(sm, self.now, self.launches, self.ledger);
+    }
+
+    /// Whether an SM that has stopped can take a block of a launch.
+    fn takes(&self, sm: usize, running: &Running) -> bool {
+        // Blocks that must run together do so whatever mechanisms say.
+        self.sms.room(sm, running) > 0 && (running.is_gang() || self.sms.process(sm).sm.is_below_block_cap())
+    }
+
+    /// The launch whose block an SM that has stopped can take.
+    fn launch_for(&self, sm: usize, head: Option<u64>) -> Option<u64> {
+        let own = self.sms.tenants(sm).iter().next().filter(|_| !self.sms.are_shared());
+        let own = own.map(|tenant| tenant.launch).filter(|&own| self.launches[own].cluster_size() == 1);
+        own.or(head).filter(|&index| {
+            self.launches[index].has_blocks_to_dispatch() && self.takes(sm, &self.launches[index])
+        })
+    }
+}
+
+pub(super) struct Placement {
     dispatcher: Box<dyn BlockDispatcher>,
-    sms: Box<[Occupant]>,
-    /// SMs that belong to no launch.
-    idle: usize,
-    /// SMs to let go on after this cycle.
-    touched: Vec<usize>,
+    groups: SmGroups,
+    /// SMs that have stopped in this cycle, and have got no block in it; and those that have.
+    waiting: Vec<usize>,
+    served: Vec<usize>,
     vacancies: Vec<Vacancy>,
+    /// The head for which busy SMs were last asked to stop, and the cycle after which they do.
+    summoned: Option<u64>,
+    gathering: Cycle,
 }
 
-impl<'a> Placement<'a> {
-    pub(super) fn new(inputs: Inputs<'a>, machine: &'a Machine) -> Result<Self, ConfigError> {
-        let Inputs { config, registry, .. } = inputs;
+impl Placement {
+    pub(super) fn new(Inputs { config, registry, .. }: Inputs) -> Result<Self, ConfigError> {
         Ok(Self {
-            inputs,
-            machine,
             dispatcher: registry.get::<dyn BlockDispatcher>(&LaunchConfig::of(config).dispatch)?(config),
-            sms: machine.sms.iter().map(|_| Occupant::default()).collect(),
-            idle: machine.sms.len(),
-            touched: Vec::new(),
+            groups: SmGroups::of(config),
+            waiting: Vec::new(),
+            served: Vec::new(),
             vacancies: Vec::new(),
+            summoned: None,
+            gathering: 0,
         })
     }
 
-    pub(super) fn launch_on(&self, sm: usize) -> Option<u64> {
-        self.sms[sm].launch
+    /// Notes an SM that has paused in the cycle of the next dispatch.
+    pub(super) fn note_pause(&mut self, sm: usize) {
+        self.waiting.push(sm);
     }
 
-    /// Sees to an SM that paused after cycle `now`. Returns the launch whose last block that ended.
-    pub(super) fn take_pause(
-        &mut self,
-        sm: usize,
-        now: Cycle,
-        launches: &mut Launches,
-        ledger: &mut Ledger,
-    ) -> Result<Option<u64>, ReplayError> {
-        let Some(index) = self.sms[sm].launch else { return Ok(None) };
-        let (mut process, running) = (lock(&self.machine.sms[sm]), &launches[index]);
-        if let Some(error) = process.error.take() {
-            return Err(error.into());
+    /// Hands out blocks, at most one to each SM unless a cluster needs more. Returns the next cycle in
+    /// which idle SMs can take one.
+    pub(super) fn dispatch(&mut self, scene: &mut Scene) -> Result<Option<Cycle>, ReplayError> {
+        if scene.launches.most_urgent().is_some() {
+            self.waiting.extend(scene.sms.idle());
         }
-        (process.is_paused, process.pause_after) = (false, NEVER);
-        process.sm.take_retired().for_each(|block| ledger.note_block(&running.job, sm, block));
-        self.touched.push(sm);
-        if running.has_blocks_to_dispatch() {
-            self.vacancies.extend(vacancy(sm, &*process.sm, running.slot()));
-        } else if process.is_quiet() {
-            drop(process);
-            self.unbind(sm, index, now, launches, ledger);
-        }
-        Ok((launches[index].sms == 0).then_some(index))
-    }
-
-    /// Hands out blocks at the end of cycle `now`, at most one to each SM. Returns whether idle SMs
-    /// can take one in the next.
-    pub(super) fn dispatch(
-        &mut self,
-        now: Cycle,
-        launches: &mut Launches,
-        ledger: &mut Ledger,
-    ) -> Result<bool, ReplayError> {
-        if self.idle > 0 && self.launch_for_idle_sm(launches).is_some() {
-            let idle = (0..).zip(&self.sms).filter(|(_, occupant)| occupant.launch.is_none());
-            self.vacancies.extend(idle.map(|(sm, _)| Vacancy { sm, resident: 0 }));
-        }
-        self.vacancies.sort_by_key(|vacancy| vacancy.sm);
+        self.waiting.sort_unstable();
+        self.waiting.dedup();
+        let mut head = self.find_vacancies(scene);
         while !self.vacancies.is_empty()
             && let Some(chosen) =
-                self.dispatcher.choose(now, &self.vacancies).filter(|&at| at < self.vacancies.len())
+                self.dispatcher.choose(scene.now, &self.vacancies).filter(|&at| at < self.vacancies.len())
         {
             let sm = self.vacancies.remove(chosen).sm as usize;
-            let Some(index) = self.sms[sm].launch.or_else(|| self.launch_for_idle_sm(launches)) else {
-                continue;
-            };
-            if self.sms[sm].launch.is_none() {
-                self.bind(sm, index, now, launches, ledger)?;
+            let Some(index) = scene.launch_for(sm, head) else { continue };
+            let is_clustered = scene.launches[index].cluster_size() > 1;
+            if is_clustered {
+                self.start_cluster(sm, index, scene)?
+            } else {
+                self.serve(sm, index, scene)?
             }
-            if !self.start_block(sm, index, now, launches)? {
-                self.drop_vacancies_with_no_block(now, launches, ledger);
-            }
-        }
-        // The dispatcher passed these over.
-        for Vacancy { sm, .. } in self.vacancies.drain(..) {
-            if self.sms[sm as usize].launch.is_some() {
-                lock(&self.machine.sms[sm as usize]).pause_after = now + 1;
+            if is_clustered || !scene.launches[index].has_blocks_to_dispatch() {
+                head = self.find_vacancies(scene);
             }
         }
-        Ok(self.idle > 0 && self.launch_for_idle_sm(launches).is_some())
+        Ok(self.call_back(scene))
     }
 
-    /// Takes back the vacancies that no block is left for, and frees those SMs that are empty.
-    fn drop_vacancies_with_no_block(&mut self, now: Cycle, launches: &mut Launches, ledger: &mut Ledger) {
-        let mut vacancies = std::mem::take(&mut self.vacancies);
-        for Vacancy { sm, .. } in vacancies.iter().filter(|vacancy| vacancy.resident == 0) {
-            let sm = *sm as usize;
-            if let Some(index) = self.sms[sm].launch
-                && !launches[index].has_blocks_to_dispatch()
-                && lock(&self.machine.sms[sm]).is_quiet()
-            {
-                self.unbind(sm, index, now, launches, ledger);
-            }
+    fn serve(&mut self, sm: usize, launch: u64, scene: &mut Scene) -> Result<(), ReplayError> {
+        if let Ok(position) = self.waiting.binary_search(&sm) {
+            self.served.push(self.waiting.remove(position));
         }
-        let idle_is_wanted = self.launch_for_idle_sm(launches).is_some();
-        vacancies.retain(|vacancy| match self.sms[vacancy.sm as usize].launch {
-            // An SM that has just taken back parked blocks offers itself in the next cycle.
-            Some(index) => {
-                launches[index].has_blocks_to_dispatch()
-                    && lock(&self.machine.sms[vacancy.sm as usize]).pause_after == NEVER
-            }
-            None => idle_is_wanted,
-        });
-        self.vacancies = vacancies;
+        scene.start_block(sm, launch)
     }
 
-    fn launch_for_idle_sm(&self, launches: &Launches) -> Option<u64> {
-        let index = launches.most_urgent()?;
-        let running = &launches[index];
-        // A cooperative grid starts only when all of it can.
-        let room = self.idle as u64 * u64::from(running.job.occupancy.blocks);
-        let must_wait =
-            running.job.traced.launch.cooperative && running.slot().is_none() && room < running.job.blocks();
-        (!must_wait).then_some(index)
+    /// The most urgent launch, unless too little is free for those of its blocks that must start together.
+    fn head(&self, scene: &Scene) -> Option<u64> {
+        let index = scene.launches.most_urgent()?;
+        let (running, all) = (&scene.launches[index], || 0..scene.sms.count());
+        let must_wait = running.job.traced.launch.cooperative
+            && running.slot().is_none()
+            && all().map(|sm| u64::from(scene.sms.room(sm, running))).sum::<u64>() < running.job.blocks();
+        let lacks_group =
+            running.cluster_size() > 1 && !self.groups_with_room(all(), running, scene.sms).contains(&true);
+        (!must_wait && !lacks_group).then_some(index)
     }
 
-    /// Gives an idle SM to a launch at the end of cycle `now`.
-    fn bind(
-        &mut self,
-        sm: usize,
-        index: u64,
-        now: Cycle,
-        launches: &mut Launches,
-        ledger: &mut Ledger,
-    ) -> Result<(), ReplayError> {
-        let process = &mut *lock(&self.machine.sms[sm]);
-        if ledger.oldest() != Some(index) {
-            ledger.charge_sm(process, None, now + 1);
+    /// For each group, whether those of these SMs that are in it can take a cluster.
+    fn groups_with_room(
+        &self,
+        among: impl Iterator<Item = usize>,
+        running: &Running,
+        sms: &Sms,
+    ) -> Vec<bool> {
+        let (size, mut room) = (running.cluster_size(), vec![0; self.groups.count()]);
+        for sm in among {
+            room[self.groups.group_of(sm)] += sms.room(sm, running).min(self.groups.blocks_on_one_sm(size));
         }
-        let job = &launches[index].job;
-        let (warps_per_block, blocks_per_sm) =
-            (job.traced.launch.warps_per_block() as u32, job.occupancy.blocks);
-        let placed = launches.place(index)?;
-        let (launch, code) = (placed.slot, placed.code.clone());
-        process.sm.assign(&Assignment { launch, code, warps_per_block, blocks_per_sm });
-        process.is_bound = true;
-        launches[index].sms += 1;
-        self.sms[sm].launch = Some(index);
-        self.idle -= 1;
+        room.into_iter().map(|room| room >= size).collect()
+    }
+
+    /// Lists the waiting SMs that can take a block, and frees the empty ones that their launch cannot
+    /// use. Returns the head.
+    fn find_vacancies(&mut self, scene: &mut Scene) -> Option<u64> {
+        let urgent = scene.launches.most_urgent();
+        for &sm in &self.waiting {
+            let first = scene.sms.tenants(sm).iter().next().filter(|tenant| tenant.blocks == 0);
+            if first.is_some_and(|tenant| scene.launch_for(sm, urgent) != Some(tenant.launch)) {
+                scene.vacate(sm);
+            }
+        }
+        let head = self.head(scene);
+        // An SM that has just taken back parked blocks has been told to pause in the next cycle.
+        let stopped =
+            || self.waiting.iter().copied().filter(|&sm| scene.sms.process(sm).pause_after == NEVER);
+        let clustered = head.map(|head| &scene.launches[head]).filter(|head| head.cluster_size() > 1);
+        let groups = clustered.map(|head| self.groups_with_room(stopped(), head, scene.sms));
+        let has_vacancy = |&sm: &usize| {
+            let has_company = groups.as_ref().is_none_or(|groups| groups[self.groups.group_of(sm)]);
+            scene.launch_for(sm, head.filter(|_| has_company)).is_some()
+        };
+        let vacancy = |sm| Vacancy { sm: sm as u32, resident: scene.sms.tenants(sm).blocks() };
+        self.vacancies.clear();
+        self.vacancies.extend(stopped().filter(has_vacancy).map(vacancy));
+        head
+    }
+
+    /// Starts a cluster on an SM and the emptiest others of its group.
+    fn start_cluster(&mut self, first: usize, launch: u64, scene: &mut Scene) -> Result<(), ReplayError> {
+        let others = self.vacancies.iter().map(|vacancy| vacancy.sm as usize);
+        let mut sms: Vec<_> =
+            others.filter(|&sm| self.groups.group_of(sm) == self.groups.group_of(first)).collect();
+        sms.sort_by_key(|&sm| scene.sms.tenants(sm).blocks());
+        sms.insert(0, first);
+        let rounds = self.groups.blocks_on_one_sm(scene.launches[launch].cluster_size());
+        for &sm in (0..rounds).flat_map(|_| &sms) {
+            if scene.takes(sm, &scene.launches[launch]) {
+                self.serve(sm, launch, scene)?;
+                if !scene.launches[launch].is_within_cluster() {
+                    break;
+                }
+            }
+        }
         Ok(())
     }
 
-    /// Takes an SM from a launch that has nothing more for it, at the end of cycle `now`.
-    fn unbind(&mut self, sm: usize, index: u64, now: Cycle, launches: &mut Launches, ledger: &mut Ledger) {
-        let (process, occupant) = (&mut *lock(&self.machine.sms[sm]), &mut self.sms[sm]);
-        ledger.charge_sm(process, Some(index), now + 1);
-        process.sm.release(launches[index].slot().unwrap_or_default());
-        launches[index].sms -= 1;
-        occupant.launch = occupant.swapped.swap_in(process, ledger, now);
-        match occupant.launch {
-            Some(_) => {
-                process.pause_after = now + 1;
-                self.touched.push(sm);
+    /// Has the SMs that have room stop again, and frees the empty ones that have none. Returns when
+    /// that is, if idle SMs have room too.
+    fn call_back(&mut self, scene: &mut Scene) -> Option<Cycle> {
+        let head = self.head(scene);
+        let is_new = std::mem::replace(&mut self.summoned, head) != head;
+        let mut next = if self.gathering > scene.now { self.gathering } else { scene.now + 1 };
+        if let Some(running) = head.map(|head| &scene.launches[head])
+            && (is_new && scene.sms.are_shared() || running.cluster_size() > 1)
+        {
+            for sm in 0..scene.sms.count() {
+                let is_here = self.waiting.contains(&sm) || self.served.contains(&sm);
+                let is_away =
+                    !is_here && !scene.sms.tenants(sm).is_empty() && !scene.sms.process(sm).is_paused;
+                if is_away && scene.sms.room(sm, running) > 0 {
+                    scene.sms.pause_after(sm, scene.horizon);
+                    // The others wait for these, or they would take more than their share.
+                    (next, self.gathering) = (scene.horizon, scene.horizon);
+                }
             }
-            None => (process.is_bound, self.idle) = (false, self.idle + 1),
         }
-    }
-
-    /// Returns whether the launch has more blocks.
-    fn start_block(
-        &mut self,
-        sm: usize,
-        index: u64,
-        now: Cycle,
-        launches: &mut Launches,
-    ) -> Result<bool, ReplayError> {
-        let (running, SmProcess { sm: core, pause_after, .. }) =
-            (&mut launches[index], &mut *lock(&self.machine.sms[sm]));
-        let (number, block) = running.next_block()?;
-        let cut = running.job.cut.as_ref().filter(|cut| cut.whole_blocks == number);
-        core.start_block(
-            now,
-            running.slot().unwrap_or_default(),
-            number,
-            &block,
-            cut.map_or(&[], |cut| &cut.steps),
-        )?;
-        let has_more = running.has_blocks_to_dispatch();
-        if has_more && vacancy(sm, &**core, running.slot()).is_some() {
-            *pause_after = now + 1;
+        for sm in self.waiting.drain(..).chain(self.served.drain(..)) {
+            if scene.sms.tenants(sm).is_empty() {
+                continue;
+            }
+            match scene.launch_for(sm, head) {
+                Some(_) => scene.sms.pause_after(sm, next),
+                None => scene.vacate(sm),
+            }
         }
-        self.touched.push(sm);
-        Ok(has_more)
+        head.and_then(|_| scene.sms.idle().next()).map(|_| next)
     }
 
     /// When children find no SM, an SM whose blocks can only wait puts them aside.
-    pub(super) fn swap_out_waiting_parents(
-        &mut self,
-        now: Cycle,
-        launches: &mut Launches,
-        ledger: &mut Ledger,
-    ) -> Result<(), ReplayError> {
-        for sm in 0..self.sms.len() {
-            let Some(child) = launches.most_urgent().filter(|_| self.idle == 0) else { break };
-            let (mut process, occupant) = (lock(&self.machine.sms[sm]), &mut self.sms[sm]);
-            let Some(parent) = occupant.launch.filter(|_| process.is_stuck(now)) else { continue };
-            if launches[child].depth() <= launches[parent].depth() || occupant.swapped.is_full() {
-                continue;
+    pub(super) fn swap_out_waiting_parents(&mut self, scene: &mut Scene) -> Result<(), ReplayError> {
+        for sm in 0..scene.sms.count() {
+            let Some(child) = scene.launches.most_urgent() else { break };
+            let running = &scene.launches[child];
+            let has_room = |sm| scene.sms.are_shared() && scene.takes(sm, running);
+            if scene.sms.idle().next().is_some() || (0..scene.sms.count()).any(has_room) {
+                break;
             }
-            ledger.charge_sm(&mut process, Some(parent), now + 1);
-            ledger.charge(parent, LaunchCounters { swaps: 1, ..LaunchCounters::default() });
-            occupant.swapped.swap_out(&mut process, parent, self.inputs, ledger, now)?;
-            drop(process);
-            self.idle += 1;
-            self.bind(sm, child, now, launches, ledger)?;
-            self.start_block(sm, child, now, launches)?;
+            if scene.sms.swap_out(sm, running, scene.now, scene.ledger)? {
+                scene.start_block(sm, child)?;
+                if scene.sms.are_shared() {
+                    scene.sms.pause_after(sm, scene.now + 1);
+                }
+            }
         }
         Ok(())
     }
-
-    /// Frees a block of a launch from its wait at the end of cycle `now`.
-    pub(super) fn release(&mut self, launch: u64, Waiter { sm, slot }: Waiter, now: Cycle) {
-        if !self.sms[sm].swapped.release(launch, slot) {
-            lock(&self.machine.sms[sm]).sm.resume_block_waiters(now, slot);
-            self.touched.push(sm);
-        }
-    }
-
-    /// Lets the SMs that it has seen to go on to the end of the window.
-    pub(super) fn resume(&mut self, step: &Step, outcome: &mut Outcome) {
-        for sm in self.touched.drain(..) {
-            outcome.add(lock(&self.machine.sms[sm]).resume(step, self.machine));
-        }
-    }
-
-    /// Charges every SM's counts of the cycles before `until`.
-    pub(super) fn charge_all(&self, until: Cycle, ledger: &mut Ledger) {
-        for (process, occupant) in self.machine.sms.iter().zip(&self.sms) {
-            ledger.charge_sm(&mut lock(process), occupant.launch, until);
-        }
-    }
-
-    pub(super) fn charge_idle(&self, until: Cycle, ledger: &mut Ledger) {
-        for (process, _) in self.machine.sms.iter().zip(&self.sms).filter(|(_, it)| it.launch.is_none()) {
-            ledger.charge_sm(&mut lock(process), None, until);
-        }
-    }
-
-    pub(super) fn diagnose(&self, out: &mut Vec<String>) {
-        self.sms.iter().for_each(|occupant| occupant.swapped.diagnose(out));
-    }
-}
-
-fn vacancy(id: usize, sm: &dyn Core, launch: Option<LaunchSlot>) -> Option<Vacancy> {
-    sm.can_start(launch?).then(|| Vacancy { sm: id as u32, resident: sm.resident_blocks() })
 }

@@ -1,14 +1,11 @@
-//! The order that the program gave its work: streams, marks and host waits. It knows nothing of time.
+//! The order that the program gave its work, as queues that wait for points in each other. It knows nothing of time.
 
 use std::collections::VecDeque;
 
 use rustc_hash::FxHashMap;
-use warpreel_formats::trace::{Awaited, MarkId, StreamId, TraceError, Transfer};
+use warpreel_formats::trace::{MarkId, StreamId};
 
-use super::plan::{Call, Job};
-
-/// How far the host runs ahead of the device, as a real driver's queue limits it.
-const MAX_QUEUED: usize = 4096;
+use super::plan::{Job, Work};
 
 /// A line of operations that run one after another.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -24,147 +21,167 @@ pub(super) enum Queue {
     Tail {
         parent: u64,
     },
+    /// The waits of a host thread.
+    Thread(u32),
+    /// The waits for the whole device, each of which includes those before it.
+    Everything,
 }
 
 impl Queue {
     /// The index of the launch whose children it holds.
     pub(super) fn parent(self) -> Option<u64> {
         match self {
-            Self::Host(_) => None,
             Self::Device { parent, .. } | Self::Tail { parent } => Some(parent),
+            Self::Host(_) | Self::Thread(_) | Self::Everything => None,
         }
     }
 }
 
-/// Something that takes time.
-pub(super) enum Work {
-    Launch(Box<Job>),
-    Transfer(Transfer),
+/// A place in a queue that others can wait for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(super) enum Point {
+    /// One that the program marked.
+    Mark(MarkId),
+    /// The end of the child launch with this index.
+    ChildEnd(u64),
+    /// Where a host thread is back from so many waits.
+    Returned { thread: u32, waits: u64 },
+    /// One that a host wait stands for.
+    Awaited(u64),
 }
 
 enum Operation {
     Work(Work),
-    Mark(MarkId),
-    Wait(MarkId),
+    Reach(Point),
+    Wait(Point),
 }
 
-pub(super) struct Streams<'a> {
-    calls: Box<dyn Iterator<Item = Result<Call, TraceError>> + Send + 'a>,
-    host_waits_for: Option<Awaited>,
-    /// What waits behind the operation in progress, for each queue that has one.
-    queues: FxHashMap<Queue, VecDeque<Operation>>,
+/// A queue that is not empty.
+#[derive(Default)]
+struct Backlog {
+    waiting: VecDeque<Operation>,
+    /// More than one only when a launch has let its dependent start.
+    in_progress: u32,
+    /// The launch that started last, and whether it lets a dependent start.
+    newest: Option<(u64, bool)>,
+}
+
+#[derive(Default)]
+pub(super) struct Streams {
+    queues: FxHashMap<Queue, Backlog>,
     /// Operations of host streams that have not ended.
     queued: usize,
-    /// Marks that have not been reached, with the queues that stand at a wait for each.
-    marks: FxHashMap<MarkId, Vec<Queue>>,
+    /// Points that have not been reached, with the queues that stand at a wait for each.
+    points: FxHashMap<Point, Vec<Queue>>,
     startable: VecDeque<(Queue, Operation)>,
 }
 
-impl<'a> Streams<'a> {
-    pub(super) fn new(calls: impl Iterator<Item = Result<Call, TraceError>> + Send + 'a) -> Self {
-        Self {
-            calls: Box::new(calls.fuse()),
-            host_waits_for: None,
-            queues: FxHashMap::default(),
-            queued: 0,
-            marks: FxHashMap::default(),
-            startable: VecDeque::new(),
-        }
-    }
-
+impl Streams {
     /// The next work that can start now. Tell [`Self::finish`] when it has ended.
-    pub(super) fn next_work(&mut self) -> Result<Option<(Queue, Work)>, TraceError> {
+    pub(super) fn next_work(&mut self) -> Option<(Queue, Work)> {
         loop {
-            match self.startable.pop_front() {
-                Some((queue, Operation::Work(work))) => return Ok(Some((queue, work))),
-                Some((queue, Operation::Mark(mark))) => {
+            match self.startable.pop_front()? {
+                (queue, Operation::Work(work)) => return Some((queue, work)),
+                (queue, Operation::Reach(point)) => {
                     self.finish(queue);
-                    self.marks.remove(&mark).into_iter().flatten().for_each(|waiter| self.finish(waiter));
+                    self.points.remove(&point).into_iter().flatten().for_each(|waiter| self.finish(waiter));
                 }
-                Some((queue, Operation::Wait(mark))) => match self.marks.get_mut(&mark) {
+                (queue, Operation::Wait(point)) => match self.points.get_mut(&point) {
                     Some(waiters) => waiters.push(queue),
                     None => self.finish(queue),
                 },
-                None if self.host_goes_on() => match self.calls.next().transpose()? {
-                    Some(call) => self.take_call(call),
-                    None => return Ok(None),
-                },
-                None => return Ok(None),
             }
         }
     }
 
-    fn host_goes_on(&mut self) -> bool {
-        self.host_waits_for = self.host_waits_for.filter(|awaited| match awaited {
-            Awaited::Device => self.queued > 0,
-            Awaited::Stream(stream) => self.queues.contains_key(&Queue::Host(*stream)),
-            Awaited::Mark(mark) => self.marks.contains_key(mark),
-        });
-        self.host_waits_for.is_none() && self.queued < MAX_QUEUED
+    pub(super) fn is_empty(&self) -> bool {
+        self.queues.is_empty()
     }
 
-    fn take_call(&mut self, call: Call) {
-        let (stream, operation) = match call {
-            Call::Launch(job) => (job.traced.launch.stream, Operation::Work(Work::Launch(job))),
-            Call::Transfer(transfer) => (transfer.stream, Operation::Work(Work::Transfer(transfer))),
-            Call::Mark(stream, mark) => {
-                self.marks.entry(mark).or_default();
-                (stream, Operation::Mark(mark))
-            }
-            Call::StreamWait(stream, mark) if self.marks.contains_key(&mark) => {
-                (stream, Operation::Wait(mark))
-            }
-            Call::StreamWait(..) => return,
-            Call::HostWait(awaited) => return self.host_waits_for = Some(awaited),
-        };
-        self.queued += 1;
-        self.push(Queue::Host(stream), operation);
+    pub(super) fn is_busy(&self, queue: Queue) -> bool {
+        self.queues.contains_key(&queue)
+    }
+
+    /// Operations of host streams that have not ended.
+    pub(super) fn queued(&self) -> usize {
+        self.queued
+    }
+
+    pub(super) fn push_work(&mut self, queue: Queue, work: Work) {
+        self.push(queue, Operation::Work(work));
+    }
+
+    pub(super) fn push_point(&mut self, queue: Queue, point: Point) {
+        self.points.entry(point).or_default();
+        self.push(queue, Operation::Reach(point));
+    }
+
+    /// A point that has been reached, or that was never queued, is not waited for.
+    pub(super) fn push_wait(&mut self, queue: Queue, point: Point) {
+        if self.points.contains_key(&point) {
+            self.push(queue, Operation::Wait(point));
+        }
     }
 
     /// Queues a launch that the device made.
     pub(super) fn push_child(&mut self, queue: Queue, job: Job) {
-        // No program has so many marks that these are taken.
-        let end_of = |child: u64| MarkId(!child);
-        for mark in job.after.iter().map(|&child| end_of(child)) {
-            if self.marks.contains_key(&mark) {
-                self.push(queue, Operation::Wait(mark));
-            }
-        }
-        let end = end_of(job.traced.launch.index);
-        self.marks.entry(end).or_default();
-        self.push(queue, Operation::Work(Work::Launch(Box::new(job))));
-        self.push(queue, Operation::Mark(end));
+        job.after.iter().for_each(|&child| self.push_wait(queue, Point::ChildEnd(child)));
+        let end = Point::ChildEnd(job.index());
+        self.push_work(queue, Work::Launch(Box::new(job)));
+        self.push_point(queue, end);
     }
 
     fn push(&mut self, queue: Queue, operation: Operation) {
-        if let Some(waiting) = self.queues.get_mut(&queue) {
-            waiting.push_back(operation);
-        } else {
-            self.queues.insert(queue, VecDeque::new());
-            self.startable.push_back((queue, operation));
-        }
+        self.queued += usize::from(matches!(queue, Queue::Host(_)));
+        self.queues.entry(queue).or_default().waiting.push_back(operation);
+        self.advance(queue);
     }
 
-    /// Ends the queue's operation in progress.
+    /// Ends one of the queue's operations in progress.
     pub(super) fn finish(&mut self, queue: Queue) {
         self.queued -= usize::from(matches!(queue, Queue::Host(_)));
-        match self.queues.get_mut(&queue).and_then(VecDeque::pop_front) {
-            Some(operation) => self.startable.push_back((queue, operation)),
-            None => _ = self.queues.remove(&queue),
+        self.queues.entry(queue).and_modify(|backlog| backlog.in_progress -= 1);
+        self.advance(queue);
+    }
+
+    /// Lets the launch behind this one start, if it is a programmatic dependent.
+    pub(super) fn let_dependent_start(&mut self, queue: Queue, launch: u64) {
+        if let Some(Backlog { newest: Some((newest, lets)), .. }) = self.queues.get_mut(&queue) {
+            *lets |= *newest == launch;
+            self.advance(queue);
         }
     }
 
-    /// Whether all is done, once [`Self::next_work`] has given `None`.
-    pub(super) fn is_finished(&self) -> bool {
-        self.queued == 0
+    fn advance(&mut self, queue: Queue) {
+        let Some(backlog) = self.queues.get_mut(&queue) else { return };
+        if backlog.in_progress > 0 {
+            match (backlog.newest, backlog.waiting.front_mut()) {
+                (Some((primary, true)), Some(Operation::Work(Work::Launch(job))))
+                    if job.traced.launch.programmatic =>
+                {
+                    job.prerequisite = Some(primary)
+                }
+                _ => return,
+            }
+        }
+        let Some(operation) = backlog.waiting.pop_front() else {
+            self.queues.remove(&queue);
+            return;
+        };
+        backlog.in_progress += 1;
+        backlog.newest = match &operation {
+            Operation::Work(Work::Launch(job)) => Some((job.index(), false)),
+            _ => None,
+        };
+        self.startable.push_back((queue, operation));
     }
 
     pub(super) fn diagnose(&self, out: &mut Vec<String>) {
         let mut waits: Vec<_> =
-            self.marks.iter().flat_map(|(mark, queues)| queues.iter().zip(std::iter::repeat(mark))).collect();
+            self.points.iter().flat_map(|(point, queues)| queues.iter().map(move |it| (it, point))).collect();
         waits.sort();
-        for (queue, MarkId(mark)) in waits {
-            if let Queue::Host(StreamId(stream)) = queue {
+        for wait in waits {
+            if let (Queue::Host(StreamId(stream)), Point::Mark(MarkId(mark))) = wait {
                 out.push(format!("stream {stream} waits for event {mark}"));
             }
         }

@@ -41,3 +41,15 @@ section! {
         fills_l2: bool = true;
     }
 }
+
+section! {
+    /// How kernels reach mapped and managed memory on the host.
+    pub struct LinkConfig in "link" {
+        /// The link's rate in each direction. A `copy.bandwidth` other than 0 takes its place.
+        bandwidth: u64 = 8_000_000_000 => Kind::Number(Unit::BytesPerSecond, 1, 1 << 50);
+        /// The round trip to the host's memory.
+        latency: u32 = 700 => Kind::cycles(0, 1_000_000);
+        /// Managed memory moves to the device in pieces of this size.
+        page_size: u32 = 64 << 10 => Kind::bytes(4 << 10, 2 << 20);
+    }
+}

@@ -15,7 +15,7 @@ use warpreel_formats::config::{Config, ConfigError};
 use crate::memory::l2::keys::L2Config;
 use crate::message::{LaunchSlot, Reply};
 use crate::statistics::ByLaunch;
-use crate::{Cycle, Registry, Request, RequestKind, Tally};
+use crate::{Cycle, NEVER, Registry, Request, RequestKind, Tally};
 
 /// Who waits for some sectors: a reply that has yet to be timed, and its launch.
 #[derive(Clone, Copy, Debug, Default)]
@@ -40,17 +40,21 @@ impl Waiter {
     }
 }
 
-#[derive(Clone, Default)]
-pub(crate) struct PartitionCounters {
-    l2: L2Counters,
+/// How data comes to be in the L2 without being simulated.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Deposit {
+    /// As after a load.
+    Read,
+    /// As after a store.
+    Written,
+    /// It went through to DRAM, and is clean.
+    Copied,
 }
-
-type Counts = ByLaunch<PartitionCounters>;
 
 /// What the slices of a partition share.
 pub(crate) struct Shared {
     decoder: Decoder,
-    counts: Counts,
+    counts: ByLaunch<L2Counters>,
     mechanisms: Mechanisms,
 }
 
@@ -76,7 +80,7 @@ impl Partition {
             channel: Channel::new(config, registry)?,
             shared: Shared {
                 decoder: Decoder::new(config, registry)?,
-                counts: Counts::default(),
+                counts: ByLaunch::default(),
                 mechanisms: Mechanisms::new(number, config, registry),
             },
         })
@@ -137,22 +141,35 @@ impl Partition {
         self.slices.iter().map(Slice::wake).fold(own, Cycle::min)
     }
 
-    /// Leaves copied sectors in a slice, which is counted within the partition.
-    pub(crate) fn take_copy(&mut self, slice: usize, segment: u64, sectors: u8) {
-        self.slices[slice].take_copy(segment, sectors, &self.shared);
+    /// Leaves the marked bytes of a segment in a slice, which is counted within the partition.
+    pub(crate) fn preload(&mut self, slice: usize, segment: u64, bytes: u128, deposit: Deposit) {
+        self.slices[slice].preload(segment, bytes, deposit, &self.shared);
     }
 
     pub(crate) fn restart_clock(&mut self, core: Cycle) {
         self.channel.restart_clock(core);
     }
 
-    pub(crate) fn flush(&mut self) {
-        self.slices.iter_mut().for_each(Slice::flush);
+    /// Says whether a copy uses the channel too. Returns the DRAM cycles for which requests have had its bus.
+    pub(crate) fn share_channel(&mut self, with_copy: bool) -> u64 {
+        self.channel.share(with_copy)
+    }
+
+    /// Empties the slices. With a launch to pay for that, it sends their dirty lines to DRAM, and counts them.
+    pub(crate) fn flush(&mut self, payer: Option<LaunchSlot>) -> u64 {
+        let Self { slices, channel, shared, .. } = self;
+        let written = slices.iter_mut().map(|slice| slice.flush(payer, shared)).sum();
+        slices.iter().for_each(|slice| channel.offer(slice.next_request_at()));
+        written
+    }
+
+    /// The core cycle by which DRAM has served all that it was given, if it has.
+    pub(crate) fn drained_at(&self) -> Option<Cycle> {
+        self.channel.idle_since().filter(|_| self.slices.iter().all(|slice| slice.next_request_at() == NEVER))
     }
 
     pub(crate) fn take_counters(&mut self, launch: LaunchSlot, tally: &mut Tally) {
-        let counts = self.shared.counts.of(launch);
-        counts.l2.drain_into(tally);
+        self.shared.counts.of(launch).drain_into(tally);
         self.channel.counts.of(launch).drain_into(tally);
         self.shared.mechanisms.take_counters(tally);
     }

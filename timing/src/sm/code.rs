@@ -293,7 +293,9 @@ fn effect(class: OpClass) -> Effect {
         OpClass::Fence => Effect::Fence,
         OpClass::AsyncCommit => Effect::AsyncCommit,
         OpClass::AsyncWait(_) => Effect::AsyncWait,
-        OpClass::DeviceRuntime => Effect::DeviceRuntime,
+        OpClass::DeviceRuntime | OpClass::LaunchDependents | OpClass::WaitForPrerequisite => {
+            Effect::DeviceRuntime
+        }
         _ if work(class) == Work::Memory => Effect::Memory,
         _ => Effect::None,
     }

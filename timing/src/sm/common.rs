@@ -81,9 +81,9 @@ impl Common {
     }
 
     /// An empty SM has room whatever its mechanisms say, or a launch could never end.
-    pub fn can_start(&self, launch: LaunchSlot) -> bool {
+    pub fn is_below_block_cap(&self) -> bool {
         let State { residency, mechanisms, .. } = &self.state;
-        residency.has_room(launch) && (residency.blocks().len() as u32) < mechanisms.block_cap().max(1)
+        (residency.blocks().len() as u32) < mechanisms.block_cap().max(1)
     }
 
     pub fn start_block(
@@ -92,7 +92,6 @@ impl Common {
         launch: LaunchSlot,
         number: u64,
         trace: &Block,
-        caps: &[u64],
     ) -> Result<ResidentBlock, TraceError> {
         let State { residency, warps, accounts, code, .. } = &mut self.state;
         residency.count_occupancy(now + 1, warps.resident, accounts);
@@ -101,7 +100,7 @@ impl Common {
         accounts.give(block.warps, launch);
         accounts.of_launch(Some(launch)).sm.blocks += 1;
         code.give(block.warps, &assignment.code);
-        warps.start(&block, &assignment.code, trace, caps);
+        warps.start(&block, &assignment.code, trace);
         self.waits.start_block(&block);
         self.pipe.start_block(&block, &assignment);
         for warp in block.warps.iter() {

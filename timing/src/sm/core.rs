@@ -108,23 +108,21 @@ pub(crate) trait Core: Send {
         self.common_mut().release(launch);
     }
 
-    /// Whether it has the warp slots for another block of an assigned launch, and its mechanisms allow one.
-    fn can_start(&self, launch: LaunchSlot) -> bool {
-        self.common().can_start(launch)
+    /// Whether its mechanisms allow another block.
+    fn is_below_block_cap(&self) -> bool {
+        self.common().is_below_block_cap()
     }
 
     /// Starts a block at the end of cycle `now`, in the lowest free block slot, which it returns.
-    /// A warp that `caps` has an entry for runs at most that many steps.
     fn start_block(
         &mut self,
         now: Cycle,
         launch: LaunchSlot,
         number: u64,
         trace: &Block,
-        caps: &[u64],
     ) -> Result<u32, TraceError> {
         self.resume_after(now);
-        let block = self.common_mut().start_block(now, launch, number, trace, caps)?;
+        let block = self.common_mut().start_block(now, launch, number, trace)?;
         self.start_warps(now, block.warps);
         Ok(block.slot)
     }
@@ -138,10 +136,6 @@ pub(crate) trait Core: Send {
 
     fn resident_blocks(&self) -> u32 {
         self.common().state.residency.blocks().len() as u32
-    }
-
-    fn blocks_of(&self, launch: LaunchSlot) -> u32 {
-        self.common().state.residency.blocks_of(launch)
     }
 
     /// Whether it has no block, nothing to write back, and awaits no reply.

@@ -15,6 +15,8 @@ pub(crate) struct Assignment {
     pub warps_per_block: u32,
     /// The most of its blocks that an SM holds.
     pub blocks_per_sm: u32,
+    /// Whether it has started before the launch that it depends on has ended.
+    pub has_prerequisite: bool,
 }
 
 /// A block on an SM.
@@ -94,10 +96,6 @@ impl Residency {
         self.blocks.iter().find_map(|block| (block.warps & warps).first())
     }
 
-    pub fn blocks_of(&self, launch: LaunchSlot) -> u32 {
-        self.blocks.iter().filter(|block| block.launch == launch).count() as u32
-    }
-
     pub fn assignment(&self, launch: LaunchSlot) -> Option<&Assignment> {
         self.launches.iter().find(|assignment| assignment.launch == launch)
     }
@@ -108,14 +106,6 @@ impl Residency {
 
     pub fn release(&mut self, launch: LaunchSlot) {
         self.launches.retain(|assignment| assignment.launch != launch);
-    }
-
-    /// Whether another block of a launch finds its slots.
-    pub fn has_room(&self, launch: LaunchSlot) -> bool {
-        self.assignment(launch).is_some_and(|assignment| {
-            self.blocks_of(launch) < assignment.blocks_per_sm
-                && self.free.len() >= assignment.warps_per_block.max(1) as usize
-        })
     }
 
     /// Gives a block the lowest free slots.

@@ -30,6 +30,10 @@ pub(crate) enum ChildEventKind {
     Launched(u32),
     /// It is blocked until [`Core::resume_block_waiters`](super::Core::resume_block_waiters).
     Wait,
+    /// It let the launch behind its own start.
+    LaunchDependents,
+    /// It is blocked in the same way, until the launch before its own has ended.
+    WaitForPrerequisite,
 }
 
 pub(crate) struct Waits {
@@ -69,6 +73,13 @@ impl Waits {
             (OpClass::AsyncWait(0), _) => warps.block(slot, Wait::Copies(u64::MAX)),
             (OpClass::AsyncWait(groups), _) => {
                 warps.block(slot, Wait::Copies(warps[slot].copy_groups.saturating_sub(groups.into())));
+            }
+            (OpClass::LaunchDependents, _) => self.report(slot, ChildEventKind::LaunchDependents, state),
+            (OpClass::WaitForPrerequisite, _)
+                if state.residency.assignment(block.launch).is_some_and(|it| it.has_prerequisite) =>
+            {
+                warps.block(slot, Wait::Children);
+                self.report(slot, ChildEventKind::WaitForPrerequisite, state);
             }
             (_, Prepared::Barrier(arrival)) => {
                 state.accounts.of(slot).sm.barrier_arrivals += 1;

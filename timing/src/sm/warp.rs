@@ -117,17 +117,14 @@ impl Warps {
         }
     }
 
-    /// Puts the warps of a block before their first steps. One that `caps` has an entry for runs at most that many.
-    pub fn start(&mut self, block: &ResidentBlock, code: &KernelCode, trace: &Block, caps: &[u64]) {
+    /// Puts the warps of a block before their first steps.
+    pub fn start(&mut self, block: &ResidentBlock, code: &KernelCode, trace: &Block) {
         self.serial = self.serial.wrapping_add(1);
         self.resident |= block.warps;
         self.running |= block.warps;
         for (index, slot) in block.warps.iter().enumerate() {
             let warp = &mut self.slots[slot.index()];
             trace.open_warp(index, &mut warp.cursor);
-            if let Some(&steps) = caps.get(index) {
-                warp.cursor.truncate(steps);
-            }
             warp.scoreboard.reset(code.register_count);
             warp.loaded.clear();
             warp.loaded.resize(if self.tracks_loads { code.register_count } else { 0 }, false);

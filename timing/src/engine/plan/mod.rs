@@ -1,21 +1,30 @@
-//! What a replay will run, decided before its first cycle: which launches, how much of each, whether
-//! the design can run them, and what a reader of the result must be told.
+//! What a replay will run, decided before its first cycle: which launches, whether the design can run
+//! them, and what a reader of the result must be told.
 
+mod calls;
 mod child_order;
 mod remarks;
 mod selection;
+mod sizing;
 
 use std::collections::{BTreeMap, VecDeque};
+use std::path::Path;
 
-use warpreel_formats::config::{Config, Schema, Value};
+use rustc_hash::FxHashMap;
+use warpreel_formats::config::Schema;
 use warpreel_formats::results::Status;
-use warpreel_formats::trace::{Awaited, Event, MarkId, StreamId, Trace, TraceError, TracedLaunch, Transfer};
+use warpreel_formats::trace::{AllocationKind, Event, StreamId, TracedLaunch};
 
+pub(super) use self::calls::{Call, Calls, Work};
 use self::child_order::order_children;
-use self::remarks::{name_launches, remarks_on};
-use self::selection::{Cut, Role, choose, cut};
+use self::remarks::{AFTER_GAP, name_launches, remark_on_core, remarks_on};
+use self::selection::{Role, choose};
+use self::sizing::Sizing;
+use super::Inputs;
+use crate::ReplayError;
+use crate::compat::CompatConfig;
+use crate::design::DeviceConfig;
 use crate::dispatch::occupancy::{Occupancy, occupancy};
-use crate::{Options, ReplayError};
 
 /// A launch to run.
 pub(super) struct Job {
@@ -23,202 +32,165 @@ pub(super) struct Job {
     pub(super) occupancy: Occupancy,
     /// False if it only warms the caches.
     pub(super) timed: bool,
-    pub(super) cut: Option<Cut>,
     /// Of a child, the indexes of the children in other streams that it waits for through events.
     pub(super) after: Vec<u64>,
+    /// Of a programmatic dependent that starts early, the launch before it.
+    pub(super) prerequisite: Option<u64>,
 }
 
 impl Job {
+    /// Refuses a launch that does not fit the design.
+    fn new(traced: TracedLaunch, role: Role, inputs: Inputs) -> Result<Self, ReplayError> {
+        let (launch, kernel) = (&traced.launch, inputs.trace.kernel(traced.launch.kernel));
+        let fit =
+            |config: &_| occupancy(config, DeviceConfig::of(config).capability.number(), kernel, launch);
+        let occupancy = match fit(inputs.config) {
+            Ok(occupancy) => occupancy,
+            // Only the order of its accesses depends on this.
+            Err(_) if role == Role::Warms => Occupancy::default(),
+            Err(why) => {
+                let schema = inputs.registry.schema()?;
+                let has_room =
+                    |preset: &_| !CompatConfig::of(preset).ignore_dynamic_shared && fit(preset).is_ok();
+                let fits =
+                    |name: &&str| schema.load(name, Path::new("")).is_ok_and(|it| has_room(&it.config));
+                let preset = schema.presets().iter().map(|preset| preset.name).find(fits);
+                let advice = preset.map_or(String::new(), |name| format!("; it fits the preset `{name}`"));
+                let (index, name) = (launch.index, &kernel.name);
+                return Err(ReplayError::Refused(format!(
+                    "this design cannot run launch {index} ({name}): {why}{advice}"
+                )));
+            }
+        };
+        Ok(Self { traced, occupancy, timed: role.is_timed(), after: Vec::new(), prerequisite: None })
+    }
+
     pub(super) fn index(&self) -> u64 {
         self.traced.launch.index
     }
 
     pub(super) fn blocks(&self) -> u64 {
-        self.cut.as_ref().map_or(self.traced.summary.blocks, |cut| cut.whole_blocks + 1)
+        self.traced.summary.blocks
     }
-}
-
-/// A call of the host program that bears on time.
-pub(super) enum Call {
-    Launch(Box<Job>),
-    Transfer(Transfer),
-    Mark(StreamId, MarkId),
-    StreamWait(StreamId, MarkId),
-    HostWait(Awaited),
 }
 
 /// Launches that the device makes, by the parent's index, block and warp, in order.
 pub(super) type PlannedChildren = BTreeMap<(u64, u64, u32), VecDeque<Job>>;
 
+/// The part of a plan that a replay uses up.
+#[derive(Default)]
+pub(super) struct Workload {
+    pub(super) children: PlannedChildren,
+    /// How many timed launches each stream has.
+    pub(super) launches_by_stream: FxHashMap<StreamId, u32>,
+}
+
+#[derive(Default)]
 pub(super) struct Plan {
-    /// The role of each launch in the trace's order, up to the last that runs.
+    /// The role of each launch in the trace's order, up to the last that can run.
     roles: Vec<Role>,
-    /// The cut of that last launch.
-    cut: Option<Cut>,
     /// Whether what follows that launch is left out.
     ends_early: bool,
-    pub(super) children: PlannedChildren,
+    pub(super) has_threads: bool,
+    /// The instruction cap, if there is more than that to time.
+    pub(super) cap: Option<u64>,
     pub(super) status: Status,
     pub(super) warnings: Vec<String>,
 }
 
 impl Plan {
-    pub(super) fn new(
-        trace: &Trace,
-        config: &Config,
-        schema: &Schema,
-        options: &Options,
-    ) -> Result<Self, ReplayError> {
-        let mut plan = Self {
-            roles: choose(trace, options)?,
-            cut: None,
-            ends_early: options.launches.is_some(),
-            children: PlannedChildren::new(),
-            status: Status::Complete,
-            warnings: Vec::new(),
-        };
-        if let Some(cap) = options.max_instructions {
-            plan.cap(trace, cap)?;
+    pub(super) fn new(inputs: Inputs, schema: &Schema) -> Result<(Self, Workload), ReplayError> {
+        let Inputs { trace, config, options, .. } = inputs;
+        // Cold launches need those before them only for where they leave managed memory.
+        let is_managed = |event| matches!(event, Ok(Event::Allocate { kind: AllocationKind::Managed, .. }));
+        let warms = !options.cold || trace.events().any(is_managed);
+        let mut plan = Self { roles: choose(inputs, warms)?, ..Self::default() };
+        plan.ends_early = options.launches.is_some();
+        plan.warnings.extend(remark_on_core(config));
+        let mut workload = plan.examine_launches(inputs)?;
+        if !workload.children.is_empty() {
+            order_children(trace, &mut workload.children)?;
         }
-        plan.examine_launches(trace, config)?;
-        if !plan.children.is_empty() {
-            order_children(trace, &mut plan.children)?;
-        }
-        plan.compare_properties(trace, config, schema)?;
-        if !trace.is_complete() && options.launches.is_none() && plan.status != Status::Capped {
+        plan.examine_events(inputs, schema)?;
+        if !trace.is_complete() && options.launches.is_none() && plan.cap.is_none() {
             let why = "the trace is incomplete: its recording stopped early, and only its finished launches were replayed";
             plan.mark(Status::Partial, why.into());
         }
-        Ok(plan)
+        Ok((plan, workload))
     }
 
-    pub(super) fn mark(&mut self, status: Status, why: String) {
+    fn mark(&mut self, status: Status, why: String) {
         self.status = self.status.max(status);
         self.warnings.push(why);
     }
 
-    /// Keeps the first `cap` timed warp instructions, in the order of launches and blocks.
-    fn cap(&mut self, trace: &Trace, cap: u64) -> Result<(), TraceError> {
-        let mut left = cap;
-        for (position, traced) in trace.launches().take(self.roles.len()).enumerate() {
-            let traced = traced?;
-            if !matches!(self.roles[position], Role::Host { timed: true } | Role::Child { timed: true }) {
-                continue;
-            }
-            if let Some(rest) = left.checked_sub(traced.summary.warp_instructions) {
-                left = rest;
-                continue;
-            }
-            self.cut = if left == 0 { None } else { Some(cut(trace, &traced, left)?) };
-            self.roles.truncate(position + usize::from(left > 0));
-            self.ends_early = true;
-            self.mark(Status::Capped, format!("the replay was capped at {cap} warp instructions"));
-            break;
-        }
-        Ok(())
-    }
-
     /// Refuses a launch that does not fit, sets children aside, and notes what is special about each.
-    fn examine_launches(&mut self, trace: &Trace, config: &Config) -> Result<(), ReplayError> {
-        let mut remarks = BTreeMap::<_, Vec<u64>>::new();
-        for (position, traced) in trace.launches().take(self.roles.len()).enumerate() {
-            let Some(job) = self.job(position, traced?, trace, config).map_err(ReplayError::Refused)? else {
+    fn examine_launches(&mut self, inputs: Inputs) -> Result<Workload, ReplayError> {
+        let (mut workload, mut remarks) = (Workload::default(), BTreeMap::<_, Vec<u64>>::new());
+        let (cap, mut work, mut next_index) = (inputs.options.max_instructions.unwrap_or(u64::MAX), 0u64, 0);
+        for (position, traced) in inputs.trace.launches().take(self.roles.len()).enumerate() {
+            let (traced, role, is_within_cap) = (traced?, self.roles[position], work < cap);
+            let (index, parent) = (traced.launch.index, traced.launch.parent);
+            let follows_gap = std::mem::replace(&mut next_index, index.saturating_add(1)) != index;
+            if matches!(role, Role::Skipped | Role::Warms) {
                 continue;
-            };
-            for remark in remarks_on(&job, config).into_iter().flatten().filter(|_| job.timed) {
-                remarks.entry(remark).or_default().push(job.traced.launch.index);
             }
-            if let (Role::Child { .. }, Some(parent)) = (self.roles[position], job.traced.launch.parent) {
-                self.children.entry((parent.launch, parent.block, parent.warp)).or_default().push_back(job);
+            work = work.saturating_add(if role.is_timed() { traced.summary.warp_instructions } else { 0 });
+            let job = match Job::new(traced, role, inputs) {
+                Err(_) if !is_within_cap => {
+                    self.roles.truncate(position);
+                    self.ends_early = true;
+                    break;
+                }
+                job => job?,
+            };
+            if job.timed {
+                *workload.launches_by_stream.entry(job.traced.launch.stream).or_default() += 1;
+            }
+            let gap = (follows_gap && parent.is_none() && !inputs.options.cold).then_some(AFTER_GAP);
+            let own = remarks_on(&job, inputs.config).into_iter().chain([gap]).flatten();
+            for remark in own.filter(|_| job.timed && is_within_cap) {
+                remarks.entry(remark).or_default().push(index);
+            }
+            if let (Role::Child { .. }, Some(parent)) = (role, parent) {
+                workload
+                    .children
+                    .entry((parent.launch, parent.block, parent.warp))
+                    .or_default()
+                    .push_back(job);
             }
         }
         for ((status, remark), launches) in remarks {
             self.mark(status, format!("{}: {remark}", name_launches(&launches)));
         }
-        Ok(())
-    }
-
-    fn job(
-        &self,
-        position: usize,
-        traced: TracedLaunch,
-        trace: &Trace,
-        config: &Config,
-    ) -> Result<Option<Job>, String> {
-        let Some(&(Role::Host { timed } | Role::Child { timed })) = self.roles.get(position) else {
-            return Ok(None);
-        };
-        let (launch, kernel) = (&traced.launch, trace.kernel(traced.launch.kernel));
-        let occupancy = occupancy(config, kernel, launch).map_err(|why| {
-            format!("this design cannot run launch {} ({}): {why}", launch.index, kernel.name)
-        })?;
-        let cut = self.cut.clone().filter(|_| position + 1 == self.roles.len());
-        Ok(Some(Job { traced, occupancy, timed, cut, after: Vec::new() }))
-    }
-
-    fn compare_properties(
-        &mut self,
-        trace: &Trace,
-        config: &Config,
-        schema: &Schema,
-    ) -> Result<(), TraceError> {
-        let settings = schema.settings(config);
-        let mut differences = BTreeMap::new();
-        for event in trace.events() {
-            if let Event::PropertyQuery { key, value } = event?
-                && let Some(setting) = settings.iter().find(|setting| setting.name == key)
-                && setting.value != Value::Number(value)
-            {
-                let [then, now] =
-                    [&Value::Number(value), &setting.value].map(|value| setting.kind.format(value));
-                differences.insert(&setting.name, format!("`{key}` was {then} and is {now}"));
-            }
+        if work > cap {
+            self.cap = Some(cap);
+            self.mark(Status::Capped, format!("the replay was capped at {cap} warp instructions"));
         }
-        if !differences.is_empty() {
-            let differences = differences.into_values().collect::<Vec<_>>().join(", ");
-            self.warnings.push(format!(
-                "the program read device properties and may have sized its work by them, but this design differs \
-                 from the one it was recorded on: {differences}"
-            ));
-        }
-        Ok(())
+        Ok(workload)
     }
 
-    /// The host's calls, read as they are needed.
-    pub(super) fn calls<'a>(
-        &'a self,
-        trace: &'a Trace,
-        config: &'a Config,
-    ) -> impl Iterator<Item = Result<Call, TraceError>> + Send + 'a {
-        let (mut events, mut launches) = (trace.events(), trace.launches().enumerate());
-        let (mut seen, mut timing, mut held) = (0, true, None);
-        let mut next = move || {
-            while held.is_none() && !(self.ends_early && seen == self.roles.len()) {
-                held = match events.next().transpose()? {
-                    None => break,
-                    Some(Event::Transfer(transfer)) => Some(Call::Transfer(transfer)),
-                    Some(Event::Mark(stream, mark)) => Some(Call::Mark(stream, mark)),
-                    Some(Event::StreamWait(stream, mark)) => Some(Call::StreamWait(stream, mark)),
-                    Some(Event::HostWait(awaited)) => Some(Call::HostWait(awaited)),
-                    Some(Event::Launch(_)) => {
-                        let Some((position, traced)) = launches.next() else { break };
-                        seen += 1;
-                        let job = self.job(position, traced?, trace, config).map_err(TraceError::Invalid)?;
-                        job.filter(|_| matches!(self.roles[position], Role::Host { .. }))
-                            .map(|job| Call::Launch(job.into()))
+    /// Looks for host threads, failures, and properties that the timed launches may depend on.
+    fn examine_events(&mut self, inputs: Inputs, schema: &Schema) -> Result<(), ReplayError> {
+        let (mut sizing, mut position, mut failure) = (Sizing::default(), 0, None);
+        for event in inputs.trace.events() {
+            match event? {
+                Event::Launch(launch) => {
+                    if self.roles.get(position).is_some_and(|role| role.is_timed()) {
+                        sizing.note_launch(&launch);
                     }
-                    Some(_) => None,
-                };
-            }
-            match &held {
-                // Timed and untimed launches never overlap.
-                Some(Call::Launch(job)) if job.timed != timing => {
-                    timing = job.timed;
-                    Ok(Some(Call::HostWait(Awaited::Device)))
+                    position += 1;
                 }
-                _ => Ok(held.take()),
+                Event::PropertyQuery { key, value } => sizing.note_query(key, value),
+                Event::HostThread(_) => self.has_threads = true,
+                Event::Failure(first) if failure.is_none() => failure = Some(first.reason),
+                _ => {}
             }
-        };
-        std::iter::from_fn(move || next().transpose())
+        }
+        self.warnings.extend(sizing.warning(&schema.settings(inputs.config)));
+        if let Some(reason) = failure {
+            self.mark(Status::Partial, format!("the recorded run went wrong: {reason}"));
+        }
+        Ok(())
     }
 }

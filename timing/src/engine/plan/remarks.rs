@@ -5,16 +5,37 @@ use warpreel_formats::results::Status;
 use warpreel_formats::trace::{CachePreference, Outcome, TracedLaunch};
 
 use super::Job;
+use crate::design::DeviceConfig;
 use crate::sm::keys::{L1Config, SharedConfig};
+use crate::sm::keys::{Model, SmConfig};
+
+pub(super) const AFTER_GAP: (Status, &str) = (
+    Status::Complete,
+    "the launch before was not recorded, so the caches start empty. For the caches of the whole run, record all \
+     launches up to it, and choose among them at replay",
+);
+
+/// What is to be said of a design that is newer than its core.
+pub(super) fn remark_on_core(config: &Config) -> Option<String> {
+    let capability = DeviceConfig::of(config).capability.number()?;
+    match SmConfig::of(config).model {
+        Model::Fermi => Some(format!(
+            "this design has the sizes of a GPU of capability {}.{}, but its core is a Fermi's, so its cycles are \
+             not that GPU's",
+            capability / 10,
+            capability % 10
+        )),
+    }
+}
 
 pub(super) fn remarks_on(job: &Job, config: &Config) -> [Option<(Status, &'static str)>; 4] {
     let TracedLaunch { launch, summary, .. } = &job.traced;
     let outcome = match summary.outcome {
         Outcome::Finished => None,
         Outcome::Capped => Some((Status::Capped, "cut short by the recording's instruction cap")),
-        Outcome::Faulted => Some((Status::Complete, "cut short by a device fault")),
+        Outcome::Faulted => Some((Status::Partial, "cut short by a device fault")),
         Outcome::Resumed => {
-            Some((Status::Complete, "recorded from a checkpoint in mid-kernel, so the start is missing"))
+            Some((Status::Partial, "recorded from a checkpoint in mid-kernel, so the start is missing"))
         }
     };
     let order = "the path taken can depend on the order of atomics or on spinning. The trace fixes one order, and \

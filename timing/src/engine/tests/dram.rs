@@ -9,7 +9,7 @@ const RCD: u64 = 12;
 const RP: u64 = 12;
 
 fn rig(settings: &str) -> Rig {
-    Rig::new(&format!("clock.dram=700MHz {settings}"))
+    Rig::new(&format!("clock.dram=700MHz compat.burst_per_sector=true {settings}"))
 }
 
 #[test]
@@ -114,10 +114,41 @@ fn bank_groups_come_from_the_low_or_the_high_bits() {
 }
 
 #[test]
-fn streaming_sector_reads_peak_at_half_the_bus() {
+fn the_sectors_of_a_burst_share_its_command() {
+    let mut rig = rig("compat.burst_per_sector=false");
+    let first = OPEN + RCD;
+    assert_eq!(rig.arrivals([read(BASE, 128)]), [first, first + 1, first + 3, first + 4]);
+    assert_eq!(rig.counts(["dram.reads", "dram.read_bytes"]), [2, 128]);
+    // From two SMs, and then from two bursts.
+    rig.time([read(BASE + 128, 32), from(1, read(BASE + 160, 32))]);
+    rig.time([read(BASE + 32 + NEXT_BANK, 32), read(BASE + 64 + NEXT_BANK, 32)]);
+    assert_eq!(rig.counts(["dram.reads"]), [3]);
+}
+
+#[test]
+fn a_refresh_closes_the_rows_and_holds_the_banks() {
+    let second_read = |settings| {
+        let mut rig = rig(settings);
+        rig.time([read(BASE, 32)]);
+        rig.time([read(BASE + 32, 32)])
+    };
+    assert_eq!(second_read("dram.timing.refi=400 dram.timing.rfc=0"), OPEN + RCD);
+    assert!(second_read("dram.timing.refi=400 dram.timing.rfc=1000") > 1000);
+    assert_eq!(second_read("dram.timing.refi=400 compat.no_refresh=true"), OPEN);
+}
+
+#[test]
+fn streaming_reads_fill_most_of_the_bus_and_half_of_it_in_gpgpusim() {
     const LINES: u64 = 6000;
     let stream = || (0..LINES).map(|line| from((line % 15) as u16, read(BASE + line * 128, 128)));
-    let rate = |settings| (LINES * 128) as f64 / (Rig::new(settings).time(stream()) - OPEN) as f64;
-    assert!((115.0..=126.8).contains(&rate("")), "{}", rate(""));
-    assert!((57.0..=63.4).contains(&rate("dram.data_rate=2")), "{}", rate("dram.data_rate=2"));
+    // The bus peaks at 253 bytes a cycle.
+    for (settings, rates) in [
+        ("", 190.0..=253.4),
+        ("dram.latency=0", 190.0..=253.4),
+        ("dram.data_rate=2", 110.0..=126.8),
+        ("compat.burst_per_sector=true", 115.0..=126.8),
+    ] {
+        let rate = (LINES * 128) as f64 / (Rig::new(settings).time(stream()) - OPEN) as f64;
+        assert!(rates.contains(&rate), "{settings}: {rate}");
+    }
 }

@@ -5,13 +5,6 @@ use warpreel_formats::trace::CachePreference;
 
 use super::*;
 
-/// Each block's SM and first cycle, in order of launch and number.
-fn placements(result: &RunResult) -> Vec<(u32, u64)> {
-    let mut blocks = result.timeline.blocks.clone();
-    blocks.sort_by_key(|block| (block.launch, block.block));
-    blocks.iter().map(|block| (block.sm, block.start_cycle)).collect()
-}
-
 #[test]
 fn a_launch_ends_in_its_exact_cycle_whatever_the_window() {
     for delay in [1, 7, 30] {
@@ -23,8 +16,9 @@ fn a_launch_ends_in_its_exact_cycle_whatever_the_window() {
 }
 
 #[test]
-fn a_trace_with_no_launch_takes_no_cycles() {
-    assert_eq!(run_warm([], "").total.cycles, 0);
+fn a_trace_with_no_launch_is_refused() {
+    let refusal = try_run(&trace([]), "", Options::default()).unwrap_err();
+    assert_eq!(refusal.to_string(), "the trace has no launch, so there is nothing to time");
 }
 
 #[test]
@@ -92,7 +86,7 @@ fn a_design_that_is_too_small_is_refused_before_any_cycle() {
         crate::check(&trace, &design_with(&registry, "sm.max_threads=128"), &registry, &Options::default());
     assert_eq!(
         refusal.unwrap_err().to_string(),
-        "this design cannot run launch 1 (test): a block needs 256 threads, and `sm.max_threads` gives an SM 128"
+        "this design cannot run launch 1 (test): a block needs 256 threads, and `sm.max_threads` gives an SM 128; it fits the preset `gtx480`"
     );
 }
 
@@ -101,7 +95,7 @@ fn a_cooperative_grid_waits_until_all_of_it_fits() {
     let start = |cooperative| {
         let grid =
             Call::Launch(empty().blocks(2), Launch { cooperative, stream: StreamId(1), ..Launch::default() });
-        placements(&run_warm([launch(&chain()), grid], "sm.count=2"))[1].1
+        placements(&run_warm([launch(&chain()), grid], "sm.count=2 sm.max_blocks=1"))[1].1
     };
     assert_eq!([false, true].map(start), [1, CHAIN]);
 }
@@ -109,11 +103,45 @@ fn a_cooperative_grid_waits_until_all_of_it_fits() {
 #[test]
 fn a_result_warns_of_what_the_program_assumed() {
     let query = |key: &str, value| Call::Event(Event::PropertyQuery { key: key.into(), value });
-    let prefers =
-        Call::Launch(empty(), Launch { cache_preference: CachePreference::L1, ..Launch::default() });
+    let prefers = Call::Launch(
+        empty().blocks(30),
+        Launch { cache_preference: CachePreference::L1, ..Launch::default() },
+    );
     let trace = trace([query("sm.count", 15), query("sm.registers", 32768), prefers.clone(), prefers]);
     assert_eq!(run(&trace, "l1.size=48KiB l1.ways=6 shared.size=16KiB").warnings, [""; 0]);
     let warnings = run(&trace, "sm.count=30").warnings;
     assert!(warnings[0].starts_with("launches 0-1: the program prefers another split"), "{warnings:?}");
     assert!(warnings[1].ends_with("recorded on: `sm.count` was 15 and is 30"), "{warnings:?}");
+}
+
+#[test]
+fn only_a_launch_that_can_follow_from_a_property_is_said_to() {
+    let query = |key: &str, value| Call::Event(Event::PropertyQuery { key: key.into(), value });
+    let [sms, registers] = [query("sm.count", 15), query("sm.registers", 32768)];
+    let warnings = |calls: Vec<Call>| run(&trace(calls), "sm.count=30 sm.registers=65536").warnings.len();
+    assert_eq!(warnings(vec![sms.clone(), registers.clone(), launch(&empty().blocks(64))]), 0);
+    assert_eq!(warnings(vec![launch(&empty().blocks(60)), sms.clone()]), 0);
+    assert_eq!(warnings(vec![sms.clone(), launch(&empty().blocks(60))]), 1);
+    assert_eq!(warnings(vec![sms, registers, launch(&empty().warps(24))]), 1);
+}
+
+#[test]
+fn a_newer_gpu_says_that_its_core_is_a_fermis_and_is_named_where_only_it_fits() {
+    let large = trace([Call::Launch(empty(), Launch { dynamic_shared_bytes: 200_000, ..Launch::default() })]);
+    let refusal = try_run(&large, "", Options::default()).unwrap_err().to_string();
+    assert!(refusal.ends_with("it fits the preset `h100`"), "{refusal}");
+    let warnings = run(&trace([launch(&empty())]), "device.capability=9.0").warnings;
+    assert!(warnings[0].contains("its core is a Fermi's"), "{warnings:?}");
+}
+
+#[test]
+fn a_flush_writes_dirty_lines_to_dram_within_their_launch() {
+    let stores = Program::new([store(HEAP).moving(128 * 8, 128)]).repeated(8).warps(4).blocks(60);
+    let [kept, flushed, dropped] = ["", "l2.flush=true", "l2.flush=true compat.flush_drops_dirty_lines=true"]
+        .map(|settings| run_warm([launch(&stores)], settings).total);
+    let bytes = 128 * 8 * 4 * 60;
+    assert_eq!([&kept, &flushed, &dropped].map(|total| count(total, "dram.write_bytes")), [0, bytes, 0]);
+    // DRAM moves 253 bytes a cycle at best.
+    assert!((bytes / 253..bytes / 100).contains(&(flushed.cycles - kept.cycles)), "{}", flushed.cycles);
+    assert_eq!(dropped.cycles, kept.cycles);
 }

@@ -17,14 +17,47 @@ fn chosen(list: &str, warm_up: u64) -> Result<RunResult, ReplayError> {
 }
 
 #[test]
-fn a_chosen_launch_starts_cold_unless_earlier_ones_warm_the_caches() {
-    let whole = chosen("0-2", 0).unwrap();
-    let [cold, warm] = [0, 2].map(|warm_up| chosen("2", warm_up).unwrap());
-    assert_eq!((launches(&cold)[0].index, cold.status), (2, Status::Complete));
-    assert_eq!(cold.total, launches(&whole)[0].totals);
+fn a_chosen_launch_starts_with_the_caches_of_the_whole_run_unless_it_is_cold() {
+    let (whole, warm) = (chosen("0-2", 0).unwrap(), chosen("2", 0).unwrap());
+    assert_eq!((launches(&warm)[0].index, warm.status), (2, Status::Complete));
     assert_eq!(warm.total, launches(&whole)[2].totals);
     assert_eq!(spans(&warm), [(0, warm.total.cycles)]);
-    assert!(warm.total.cycles < cold.total.cycles);
+    let cold = |list: &str| {
+        let options = Options { launches: list.parse().ok(), cold: true, ..Options::default() };
+        launches(&try_run(&three_copies(), "", options).unwrap())
+    };
+    let first = &launches(&whole)[0].totals;
+    assert_eq!(&cold("2")[0].totals, first);
+    for name in ["l2.misses", "instruction_cache.misses"] {
+        assert_eq!(count(&cold("")[2].totals, name), count(first, name), "{name}");
+    }
+}
+
+#[test]
+fn a_launch_too_long_to_simulate_leaves_the_l2_as_its_run_would() {
+    const LINES: u64 = 12_288;
+    // Its 96 warps stride together through twice the L2's size, and then only compute.
+    let path: Vec<_> = [0].repeat(LINES as usize / 96).into_iter().chain([1].repeat(11_000)).collect();
+    let long = Program::new([load(1, HEAP).moving(128, 128 * 96), nop()]).paths(&[&path]).warps(8).blocks(12);
+    let reads =
+        |first: u64| launch(&Program::new([load(1, HEAP + 128 * first).moving(128, 0)]).warps(8).blocks(128));
+    let trace = trace([launch(&long), reads(LINES - 1024), reads(0)]);
+    let options = Options { launches: "1-2".parse().ok(), ..Options::default() };
+    let result = try_run(&trace, WARM, options.clone()).unwrap();
+    let misses: Vec<_> = launches(&result).iter().map(|launch| count(&launch.totals, "l2.misses")).collect();
+    assert_eq!((misses, options.progress.load(Relaxed)), (vec![0, 4096], result.total.warp_instructions));
+}
+
+#[test]
+fn nothing_stays_in_the_l2_over_launches_that_were_not_recorded() {
+    let mut builder = TraceBuilder::new().unwrap();
+    for index in [0, 1, 5] {
+        Program::new([load(1, HEAP), uses(1)]).add_to(&mut builder, Launch { index, ..Launch::default() });
+    }
+    let result = run(&builder.finish().unwrap(), WARM);
+    let misses: Vec<_> = launches(&result).iter().map(|launch| count(&launch.totals, "l2.misses")).collect();
+    assert_eq!(misses, [4, 0, 4]);
+    assert!(result.warnings[0].starts_with("launch 5: the launch before was not recorded"));
 }
 
 #[test]
@@ -40,17 +73,23 @@ fn a_launch_that_the_trace_lacks_is_refused() {
 }
 
 #[test]
-fn an_instruction_cap_is_exact_and_the_same_work_on_every_design() {
+fn an_instruction_cap_stops_the_whole_run_with_the_cycle_that_reaches_it() {
     const LAUNCH: u64 = 20 * 3 * 13;
-    for cap in [0, 1, 40, LAUNCH, LAUNCH + 100, 3 * LAUNCH - 1] {
-        let capped = |settings| {
-            try_run(&three_copies(), settings, Options { max_instructions: Some(cap), ..Options::default() })
+    let limited = |options| try_run(&three_copies(), "", options).unwrap();
+    for cap in [1, 40, LAUNCH, LAUNCH + 100, 3 * LAUNCH - 1] {
+        let capped =
+            |threads| limited(Options { max_instructions: Some(cap), threads, ..Options::default() });
+        let result = capped(1);
+        assert_eq!((result.status, &capped(3)), (Status::Capped, &result));
+        let issued = |cycles| {
+            limited(Options { max_cycles: Some(cycles), ..Options::default() }).total.warp_instructions
         };
-        let [one, other] = ["", "sm.count=2 sm.scheduler=lrr"].map(|settings| capped(settings).unwrap());
-        assert_eq!((one.total.warp_instructions, one.status), (cap, Status::Capped));
-        assert_eq!(one.launches.len() as u64, cap.div_ceil(LAUNCH));
-        assert_eq!(count(&one.total, "l1.accesses"), count(&other.total, "l1.accesses"));
+        assert_eq!(issued(result.total.cycles), result.total.warp_instructions);
+        assert!((issued(result.total.cycles - 1) + 1..=result.total.warp_instructions).contains(&cap));
     }
+    let warm =
+        limited(Options { launches: "1-".parse().ok(), max_instructions: Some(100), ..Options::default() });
+    assert!((100..130).contains(&warm.total.warp_instructions) && count(&warm.total, "sm.blocks") == 20);
     let enough = Options { max_instructions: Some(3 * LAUNCH), ..Options::default() };
     assert_eq!(try_run(&three_copies(), "", enough).unwrap().status, Status::Complete);
 }

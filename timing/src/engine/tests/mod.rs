@@ -6,7 +6,9 @@ mod dram;
 mod l2;
 mod launches;
 mod limits;
+mod link;
 mod mechanisms;
+mod overlap;
 mod random;
 mod rig;
 mod statistics;
@@ -82,6 +84,13 @@ const WARM: &str = "instruction_cache.perfect=true";
 
 fn run_warm(calls: impl IntoIterator<Item = Call>, settings: &str) -> RunResult {
     run(&trace(calls), &format!("{WARM} {settings}"))
+}
+
+/// Each block's SM and first cycle, in order of launch and number.
+fn placements(result: &RunResult) -> Vec<(u32, u64)> {
+    let mut blocks = result.timeline.blocks.clone();
+    blocks.sort_by_key(|block| (block.launch, block.block));
+    blocks.iter().map(|block| (block.sm, block.start_cycle)).collect()
 }
 
 fn launches(result: &RunResult) -> Vec<LaunchResult> {

@@ -4,7 +4,7 @@ use proptest::prelude::*;
 use proptest::sample::select;
 use proptest::test_runner::RngSeed;
 use warpreel_formats::results::{Statistic, Statistics, Status};
-use warpreel_formats::trace::{Awaited, MarkId, Parent, Transfer, TransferKind};
+use warpreel_formats::trace::{AllocationKind, Awaited, MarkId, Parent, Transfer, TransferKind};
 
 use super::*;
 use crate::sm::keys::SmConfig;
@@ -67,6 +67,11 @@ const CHOICES: &[(&str, &[&str])] = &[
     ("launch.child_latency", &["0", "200"]),
     ("launch.max_concurrent", &["32", "1"]),
     ("copy.bandwidth", &["0B/s", "8GB/s"]),
+    ("dram.timing.refi", &["3600", "90"]),
+    ("launch.sm_groups", &["4", "1"]),
+    ("link.latency", &["700", "0"]),
+    ("compat.burst_per_sector", &["false", "false", "true"]),
+    ("compat.one_launch_per_sm", &["false", "false", "true"]),
     ("compat.upper_half_store_shift", &["false", "true"]),
     ("compat.constant_line_refetch", &["false", "true"]),
 ];
@@ -83,10 +88,13 @@ fn settings() -> impl Strategy<Value = String> {
 fn call() -> impl Strategy<Value = Call> {
     let stream = || (0..3u32).prop_map(StreamId);
     let parent = prop::option::weighted(0.4, (0..4u64, prop::bool::weighted(0.2)));
-    let launch = (program(), stream(), parent).prop_map(|(program, stream, parent)| {
-        let parent = parent.map(|(launch, tail)| Parent { launch, block: 0, warp: 0, ordinal: 0, tail });
-        Call::Launch(program, Launch { stream, parent, ..Launch::default() })
-    });
+    let traits = (-1..1, any::<bool>());
+    let launch = (program(), stream(), parent, traits).prop_map(
+        |(program, stream, parent, (priority, programmatic))| {
+            let parent = parent.map(|(launch, tail)| Parent { launch, block: 0, warp: 0, ordinal: 0, tail });
+            Call::Launch(program, Launch { stream, parent, priority, programmatic, ..Launch::default() })
+        },
+    );
     let kind = select(&[TransferKind::ToDevice, TransferKind::ToHost, TransferKind::Fill][..]);
     let event = prop_oneof![
         (stream(), kind, 0..3000u64, 1..3u64).prop_map(|(stream, kind, row_bytes, rows)| {
@@ -102,6 +110,10 @@ fn call() -> impl Strategy<Value = Call> {
         }),
         stream().prop_map(|stream| Event::Mark(stream, MarkId(0))),
         (stream(), 0..8u64).prop_map(|(stream, mark)| Event::StreamWait(stream, MarkId(mark))),
+        (0..3u32).prop_map(Event::HostThread),
+        Just(Event::HostWait(Awaited::Device)),
+        Just(Event::Allocate { address: HEAP, bytes: 2048, kind: AllocationKind::Mapped }),
+        Just(Event::HostAccess { address: HEAP, bytes: 1 << 16 }),
         stream().prop_map(|stream| Event::HostWait(Awaited::Stream(stream))),
     ];
     prop_oneof![3 => launch, 2 => event.prop_map(Call::Event)]
@@ -110,6 +122,7 @@ fn call() -> impl Strategy<Value = Call> {
 /// Numbers the marks, and makes sure that parents come before their children.
 fn well_formed(mut calls: Vec<Call>) -> Vec<Call> {
     let mut launches = 0;
+    calls.push(launch(&empty()));
     for (position, call) in (0..).zip(&mut calls) {
         match call {
             Call::Launch(_, launch) => {
@@ -155,7 +168,10 @@ fn check_conservation(result: &RunResult, trace: &Trace, config: &Config) -> Res
     prop_assert_eq!(outcomes.map(|name| count(total, name)).iter().sum::<u64>(), count(total, "l2.accesses"));
 
     check_sum(launches.iter().map(|launch| &launch.totals.statistics), &total.statistics)?;
-    check_sum(result.streams.iter().map(|stream| &stream.totals.statistics), &total.statistics)?;
+    check_sum(
+        result.streams.to_vec().unwrap().iter().map(|stream| &stream.totals.statistics),
+        &total.statistics,
+    )?;
     check_sum(result.sms.iter(), &total.statistics)?;
     check_sum(result.channels.iter(), &total.statistics)?;
     if !result.profile.is_empty() {
@@ -193,7 +209,7 @@ proptest! {
 
     #[test]
     fn every_replay_ends_conserves_and_is_the_same_on_any_threads(
-        calls in prop::collection::vec(call(), 1..7),
+        calls in prop::collection::vec(call(), 1..9),
         settings in settings(),
     ) {
         let (trace, registry) = (trace(well_formed(calls)), mechanisms::registry());

@@ -1,7 +1,7 @@
 //! The banks of a channel, and the least times between their commands. Time here is in DRAM cycles.
 
 use super::keys::{BankGroupBits, DramConfig};
-use super::standard::{Command, Rule, SCOPES, Scope, gddr5};
+use super::standard::{Command, Refresh, Rule, SCOPES, Scope, Standard};
 
 /// The first cycle for each command, indexed by [`Command`].
 type Earliest = [u64; 4];
@@ -22,12 +22,15 @@ pub(super) struct Banks {
     banks: [Bank; MAX_BANKS],
     groups: [Earliest; MAX_BANKS],
     channel: Earliest,
+    four_activates: u64,
+    /// When each of the last four activates lets a fourth after it issue, oldest first.
+    activates: [u64; 4],
 }
 
 impl Banks {
-    pub(super) fn new(dram: &DramConfig) -> Self {
+    pub(super) fn new(dram: &DramConfig, standard: &Standard) -> Self {
         let mut gaps = [[[0; 4]; SCOPES]; 4];
-        for Rule { after, before, scope, cycles } in gddr5(dram) {
+        for &Rule { after, before, scope, cycles } in &standard.rules {
             for (&first, &second) in after.iter().flat_map(|first| before.iter().map(move |it| (first, it))) {
                 let gap = &mut gaps[first as usize][scope as usize][second as usize];
                 *gap = u64::from(cycles).max(*gap);
@@ -39,7 +42,8 @@ impl Banks {
         };
         let banks =
             std::array::from_fn(|bank| Bank { group: group(bank as u32) as usize, ..Bank::default() });
-        Self { gaps, banks, groups: [[0; 4]; MAX_BANKS], channel: [0; 4] }
+        let four_activates = standard.four_activates.into();
+        Self { gaps, banks, groups: [[0; 4]; MAX_BANKS], channel: [0; 4], four_activates, activates: [0; 4] }
     }
 
     #[inline]
@@ -73,8 +77,15 @@ impl Banks {
     #[inline(always)]
     pub(super) fn issue(&mut self, bank: usize, command: Command, row: u64, now: u64) {
         let bank = &mut self.banks[bank % MAX_BANKS];
-        if !command.is_column() {
-            bank.open_row = (command == Command::Activate).then_some(row);
+        match command {
+            Command::Precharge => bank.open_row = None,
+            Command::Activate => {
+                bank.open_row = Some(row);
+                let [_, oldest, older, last] = self.activates;
+                self.activates = [oldest, older, last, now + self.four_activates];
+                self.channel[command as usize] = self.channel[command as usize].max(oldest);
+            }
+            Command::Read | Command::Write => {}
         }
         let hold = |earliest: &mut Earliest, scope: Scope| {
             let gaps = &self.gaps[command as usize][scope as usize];
@@ -84,12 +95,45 @@ impl Banks {
         hold(&mut self.groups[bank.group % MAX_BANKS], Scope::Group);
         hold(&mut self.channel, Scope::Channel);
     }
+
+    /// Lets no bank take these commands before a cycle.
+    pub(super) fn hold(&mut self, commands: &[Command], until: u64) {
+        for &command in commands {
+            self.channel[command as usize] = self.channel[command as usize].max(until);
+        }
+    }
+
+    /// Closes every row and refreshes, as soon after cycle `due` as the open rows allow.
+    pub(super) fn refresh(&mut self, refresh: Refresh, due: u64) {
+        let open = (0..MAX_BANKS).filter(|&bank| self.open_row(bank).is_some());
+        let closed = open.map(|bank| self.earliest(bank, Command::Precharge).max(due) + refresh.precharge);
+        self.hold(&[Command::Activate], closed.fold(due, u64::max) + refresh.duration);
+        self.banks.iter_mut().for_each(|bank| bank.open_row = None);
+    }
 }
 
 #[cfg(test)]
 mod tests {
     use super::Command::{Activate, Precharge, Read, Write};
     use super::*;
+    use crate::memory::dram::standard::gddr5;
+
+    fn gddr5_banks(dram: DramConfig) -> Banks {
+        Banks::new(&dram, &gddr5(&dram))
+    }
+
+    #[test]
+    fn a_fifth_activate_waits_for_the_window_of_the_first() {
+        let mut dram = DramConfig::default();
+        dram.timing.faw = 40;
+        let mut banks = gddr5_banks(dram);
+        let times = [0, 1, 2, 3, 4, 5].map(|bank| {
+            let now = banks.earliest(bank, Activate);
+            banks.issue(bank, Activate, 7, now);
+            now
+        });
+        assert_eq!(times, [0, 6, 12, 18, 40, 46]);
+    }
 
     #[test]
     fn each_command_holds_the_next_for_its_gddr5_time() {
@@ -108,7 +152,7 @@ mod tests {
             (Activate, Activate, 0, 40),
             (Precharge, Activate, 0, 12),
         ] {
-            let mut banks = Banks::new(&DramConfig::default());
+            let mut banks = gddr5_banks(DramConfig::default());
             banks.issue(0, first, 7, 100);
             assert_eq!(banks.earliest(bank, second), 100 + gap, "{first:?} to {second:?} in bank {bank}");
         }

@@ -7,8 +7,9 @@ use warpreel_formats::config::{Config, ConfigError};
 
 use super::banks::{Banks, MAX_BANKS};
 use super::scheduler::{DramScheduler, IdleBank};
-use super::standard::{Command, burst_cycles};
+use super::standard::{Command, Refresh, burst_cycles, gddr5};
 use super::{Counts, DramRequest};
+use crate::compat::CompatConfig;
 use crate::memory::dram::keys::DramConfig;
 use crate::{NEVER, Registry};
 
@@ -44,6 +45,14 @@ pub(super) struct Controller {
     column_due: u64,
     burst_bytes: u32,
     burst_cycles: u64,
+    refresh: Option<Refresh>,
+    next_refresh: u64,
+    /// `next_refresh`, once a request has got through since the last. So no timings can stop the channel.
+    refresh_due: u64,
+    /// Whether a copy takes every second burst.
+    pub(super) is_shared: bool,
+    /// Column commands so far.
+    bursts: u64,
 }
 
 impl Controller {
@@ -51,10 +60,15 @@ impl Controller {
         let dram = DramConfig::of(config);
         let scheduler = registry.get::<dyn DramScheduler>(&dram.scheduler)?(config);
         let idle = Service { request: DramRequest::default(), next: Command::Read, bytes_left: 0 };
+        let mut standard = gddr5(dram);
+        if CompatConfig::of(config).no_refresh {
+            (standard.refresh, standard.four_activates) = (None, 0);
+        }
+        let first_refresh = standard.refresh.map_or(NEVER, |refresh| refresh.interval);
         Ok(Self {
             capacity: scheduler.capacity(dram.queue as usize).max(1),
             scheduler,
-            banks: Banks::new(dram),
+            banks: Banks::new(dram, &standard),
             count: dram.banks as usize,
             waiting: std::array::from_fn(|_| VecDeque::new()),
             serving: [idle; MAX_BANKS],
@@ -69,7 +83,23 @@ impl Controller {
             column_due: NEVER,
             burst_bytes: dram.bus_width * dram.burst_length,
             burst_cycles: burst_cycles(dram).into(),
+            refresh: standard.refresh,
+            next_refresh: first_refresh,
+            refresh_due: first_refresh,
+            is_shared: false,
+            bursts: 0,
         })
+    }
+
+    /// Counts the time to the next refresh from this cycle.
+    pub(super) fn restart(&mut self, now: u64) {
+        self.next_refresh = self.refresh.map_or(NEVER, |refresh| now + refresh.interval);
+        self.refresh_due = self.next_refresh;
+    }
+
+    /// The cycles for which its requests have had the data bus.
+    pub(super) fn bus_cycles(&self) -> u64 {
+        self.bursts * self.burst_cycles
     }
 
     #[inline]
@@ -102,6 +132,9 @@ impl Controller {
     /// Runs one cycle, and returns the request whose last command it issued.
     #[inline(always)]
     pub(super) fn cycle(&mut self, now: u64, counts: &mut Counts) -> Option<&DramRequest> {
+        if self.refresh_due <= now {
+            self.catch_up_on_refresh(now);
+        }
         if self.may_pick {
             self.pick(now, counts);
         }
@@ -111,6 +144,20 @@ impl Controller {
         }
         let bank = bank? % MAX_BANKS;
         self.issue_column(bank, now, counts).then(|| &self.serving[bank].request)
+    }
+
+    /// An idle channel is not woken for refreshes, since only the last of them shows.
+    #[cold]
+    fn catch_up_on_refresh(&mut self, now: u64) {
+        let Some(refresh) = self.refresh else { return };
+        let due = now - (now - self.next_refresh) % refresh.interval;
+        self.banks.refresh(refresh, due);
+        (self.next_refresh, self.refresh_due) = (due + refresh.interval, NEVER);
+        (self.needing, self.row_due, self.column_due) = ([0; 4], NEVER, NEVER);
+        for bank in in_rotation(self.busy, 0) {
+            self.serving[bank].next = Command::Activate;
+            self.need(bank, Command::Activate);
+        }
     }
 
     #[inline]
@@ -217,6 +264,10 @@ impl Controller {
     fn issue_column(&mut self, bank: usize, now: u64, counts: &mut Counts) -> bool {
         let Service { request, next, bytes_left } = &mut self.serving[bank];
         self.banks.issue(bank, *next, request.row, now);
+        if self.is_shared {
+            self.banks.hold(&[Command::Read, Command::Write], now + 2 * self.burst_cycles);
+        }
+        (self.bursts, self.refresh_due) = (self.bursts + 1, self.next_refresh);
         let bytes = self.burst_bytes.min(*bytes_left);
         *bytes_left -= bytes;
         let counts = counts.of(request.launch);

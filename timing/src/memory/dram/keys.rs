@@ -93,5 +93,11 @@ section! {
         wr: u32 = 12 => TIMING;
         /// Read to precharge within a bank group.
         rtpl: u32 = 2 => TIMING;
+        /// An activate to the fourth after it.
+        faw: u32 = 22 => TIMING;
+        /// Refresh to refresh; with 0 there is none.
+        refi: u32 = 3600 => Kind::cycles(0, 1_000_000);
+        /// Refresh to activate.
+        rfc: u32 = 60 => TIMING;
     }
 }

@@ -2,13 +2,13 @@
 
 mod banks;
 mod controller;
+mod delay_line;
 pub(crate) mod keys;
 pub mod scheduler;
 mod standard;
 
-use std::collections::VecDeque;
-
 use controller::Controller;
+use delay_line::{DelayLine, Riders};
 use warpreel_formats::config::{Config, ConfigError};
 
 use crate::clock::ClockConfig;
@@ -105,7 +105,10 @@ pub struct DramRequest {
     /// When it may leave its queue; in the scheduler's, when it came.
     pub(crate) since: u64,
     pub(crate) completion: Completion,
+    pub(crate) riders: Riders,
     pub(crate) launch: LaunchSlot,
+    /// The low bits of its first sector's number in the channel.
+    pub(crate) sector: u16,
     pub(crate) bytes: u8,
     pub(crate) bank: u8,
     /// Its slice's number in the channel.
@@ -133,9 +136,7 @@ pub(crate) struct Channel {
     read_latency: u64,
     write_latency: u64,
     perfect: bool,
-    delay_line: VecDeque<DramRequest>,
-    /// When the front of the delay line can leave it.
-    delayed_until: u64,
+    delay_line: DelayLine,
     controller: Controller,
     /// The first cycle in which the way back to the slices is free.
     return_free: u64,
@@ -162,8 +163,7 @@ impl Channel {
             read_latency: dram.timing.cl.into(),
             write_latency: dram.timing.wl.into(),
             perfect: dram.perfect,
-            delay_line: VecDeque::new(),
-            delayed_until: NEVER,
+            delay_line: DelayLine::new(config),
             controller: Controller::new(config, registry)?,
             return_free: 0,
             credits: (dram.queue + dram.return_queue + 1) as usize,
@@ -178,7 +178,19 @@ impl Channel {
     /// Brings its clock into phase with the core's at this cycle.
     pub(crate) fn restart_clock(&mut self, core: Cycle) {
         self.clock.restart(core);
+        self.controller.restart(self.clock.first_from(core));
         self.set_due(self.due);
+    }
+
+    /// Says whether a copy uses the data bus too. Returns the DRAM cycles for which requests have had it.
+    pub(crate) fn share(&mut self, with_copy: bool) -> u64 {
+        self.controller.is_shared = with_copy;
+        self.controller.bus_cycles()
+    }
+
+    /// The core cycle after its last, if it holds no request.
+    pub(crate) fn idle_since(&self) -> Option<Cycle> {
+        (self.delay_line.len() + self.controller.held() == 0).then(|| self.clock.core_cycle(self.now))
     }
 
     /// Tells it that a slice has a request from core cycle `at`.
@@ -209,24 +221,28 @@ impl Channel {
             if !matches!(request.completion, Completion::Nothing) {
                 let back = self.return_free.max(now + latency + 1);
                 self.return_free = back + 1;
-                slices[usize::from(request.slice)].take_return(request, self.clock.core_cycle(back));
+                let (slice, back) = (&mut slices[usize::from(request.slice)], self.clock.core_cycle(back));
+                slice.take_return(request, back);
+                for mshr in request.riders.iter() {
+                    slice.take_return(&DramRequest { completion: Completion::Fill(mshr), ..*request }, back);
+                }
             }
         }
-        let mut due = self.controller.due();
-        if !self.controller.is_full() {
-            if self.offered <= core && self.credits > 0 {
-                self.admit(core, slices);
+        // Reads can only meet in the delay line if it goes on filling behind a full scheduler.
+        let (has_room, per_burst) = (!self.controller.is_full(), self.delay_line.reads_per_burst());
+        let admits = has_room || per_burst > 1;
+        for _ in 0..per_burst {
+            if !(admits && self.offered <= core && self.credits > 0) {
+                break;
             }
-            if self.delayed_until <= now
-                && let Some(request) = self.delay_line.pop_front()
-            {
-                self.controller.push(request, now);
-                self.delayed_until = self.delay_line.front().map_or(NEVER, |request| request.since);
-            }
-            due = self.controller.due().min(self.delayed_until);
-            if due > self.now && self.credits > 0 {
-                due = due.min(self.clock.first_from(self.offered));
-            }
+            self.admit(core, slices);
+        }
+        if has_room && let Some(request) = self.delay_line.pop(now) {
+            self.controller.push(request, now);
+        }
+        let mut due = self.controller.due().min(if has_room { self.delay_line.due() } else { NEVER });
+        if admits && due > self.now && self.credits > 0 {
+            due = due.min(self.clock.first_from(self.offered));
         }
         self.set_due(due);
     }
@@ -243,9 +259,8 @@ impl Channel {
             index = if index + 1 == slices.len() { 0 } else { index + 1 };
             if let Some(request) = miss {
                 let since = self.clock.first_from(core + self.latency);
-                self.delay_line.push_back(DramRequest { since, ..request });
-                (self.credits, self.turn, self.delayed_until) =
-                    (self.credits - 1, index, self.delayed_until.min(since));
+                self.credits -= usize::from(self.delay_line.push(DramRequest { since, ..request }));
+                self.turn = index;
                 break;
             }
         }

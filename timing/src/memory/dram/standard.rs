@@ -43,16 +43,33 @@ fn rule(after: &'static [Command], before: &'static [Command], scope: Scope, cyc
     Rule { after, before, scope, cycles }
 }
 
+/// All that a standard asks of a channel, in DRAM cycles.
+pub(super) struct Standard {
+    pub(super) rules: Vec<Rule>,
+    /// From an activate to the fourth after it.
+    pub(super) four_activates: u32,
+    pub(super) refresh: Option<Refresh>,
+}
+
+/// A refresh of all banks at once.
+#[derive(Clone, Copy)]
+pub(super) struct Refresh {
+    pub(super) interval: u64,
+    /// For closing the open rows, and then for the refresh itself.
+    pub(super) precharge: u64,
+    pub(super) duration: u64,
+}
+
 /// DRAM cycles for which a column command has the data bus.
 pub(super) fn burst_cycles(dram: &DramConfig) -> u32 {
     dram.burst_length.div_ceil(dram.data_rate)
 }
 
-pub(super) fn gddr5(dram: &DramConfig) -> Vec<Rule> {
+pub(super) fn gddr5(dram: &DramConfig) -> Standard {
     /// Idle cycles on the data bus when it turns from reading to writing.
     const TURNAROUND: u32 = 2;
     let (t, burst) = (&dram.timing, burst_cycles(dram));
-    vec![
+    let rules = vec![
         rule(&[Read, Write], &[Read, Write], Channel, t.ccd.max(burst)),
         rule(&[Read, Write], &[Read, Write], Group, t.ccdl),
         rule(&[Read], &[Write], Channel, (t.cl + burst + TURNAROUND).saturating_sub(t.wl)),
@@ -66,5 +83,7 @@ pub(super) fn gddr5(dram: &DramConfig) -> Vec<Rule> {
         rule(&[Activate], &[Write], Bank, t.rcd.saturating_sub(t.wl + 1)),
         rule(&[Activate], &[Precharge], Bank, t.ras),
         rule(&[Precharge], &[Activate], Bank, t.rp),
-    ]
+    ];
+    let refresh = Refresh { interval: t.refi.into(), precharge: t.rp.into(), duration: t.rfc.into() };
+    Standard { rules, four_activates: t.faw, refresh: (t.refi > 0).then_some(refresh) }
 }

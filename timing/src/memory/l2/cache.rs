@@ -9,7 +9,7 @@ use crate::compat::CompatConfig;
 use crate::memory::dram::{Completion, DramRequest};
 use crate::memory::l2::keys::L2Config;
 use crate::memory::mechanism::{L2Event, L2Outcome};
-use crate::memory::{Shared, Waiter};
+use crate::memory::{Deposit, Shared, Waiter};
 use crate::message::{LaunchSlot, sector_count};
 use crate::parts::cache::{
     Below, Cache, Evicted, FETCH_ROOM, Failure, Fate, Found, Grain, MshrId, NO_LINE, Place, Read, Target,
@@ -82,6 +82,16 @@ impl ToDram<'_> {
         }
     }
 
+    /// Sends a line's dirty parts to DRAM.
+    #[inline]
+    fn write_back(&mut self, Evicted { address, line }: Evicted) {
+        self.shared.counts.of(self.launch).write_backs += 1;
+        let parts = sector_count(line.dirty);
+        let write = self.request(self.shared.decoder.offset(address), parts * self.around.grain.0);
+        self.around.misses.push(DramRequest { is_write: true, ..write }, self.now);
+        self.around.port_free = self.now + u64::from(parts) * self.around.port_cycles;
+    }
+
     /// Sends the access itself to DRAM, whose return answers it.
     fn pass_on(&mut self, &Access { request, sectors, .. }: &Access) {
         let (plain, completion) =
@@ -108,23 +118,41 @@ impl Below for ToDram<'_> {
     #[inline(always)]
     fn fetch(&mut self, mshr: MshrId, target: &Target) -> Requester {
         let read = self.request(self.offset, sector_count(target.sectors));
-        self.around.misses.push(DramRequest { completion: Completion::Fill(mshr), ..read }, self.now);
+        let sector = (self.offset / SECTOR_BYTES) as u16 | target.sectors.trailing_zeros() as u16;
+        self.around.misses.push(DramRequest { completion: Completion::Fill(mshr), sector, ..read }, self.now);
         *self.requester
     }
 
     #[inline]
-    fn evict(&mut self, Evicted { address, line }: Evicted) {
-        let counts = &mut self.shared.counts.of(self.launch).l2;
-        counts.evictions += 1;
+    fn evict(&mut self, evicted @ Evicted { address, line }: Evicted) {
+        self.shared.counts.of(self.launch).evictions += 1;
         if line.dirty != 0 {
-            counts.write_backs += 1;
-            let parts = sector_count(line.dirty);
-            let write = self.request(self.shared.decoder.offset(address), parts * self.around.grain.0);
-            self.around.misses.push(DramRequest { is_write: true, ..write }, self.now);
-            self.around.port_free = self.now + u64::from(parts) * self.around.port_cycles;
+            self.write_back(evicted);
         }
         self.shared.mechanisms.observe(L2Event::Evicted { address, line });
     }
+}
+
+/// A memory that takes no time and counts nothing, and the fetch that it was last asked for.
+struct Timeless(Option<MshrId>);
+
+impl Below for Timeless {
+    type Note = Requester;
+
+    fn owner(&self) -> u32 {
+        COPY
+    }
+
+    fn has_room(&self, _requests: usize) -> bool {
+        true
+    }
+
+    fn fetch(&mut self, mshr: MshrId, _target: &Target) -> Requester {
+        self.0 = Some(mshr);
+        Requester::default()
+    }
+
+    fn evict(&mut self, _line: Evicted) {}
 }
 
 pub(super) struct SliceCache {
@@ -247,8 +275,35 @@ impl SliceCache {
         shared.mechanisms.observe(L2Event::Filled { address, requester });
     }
 
-    /// Makes sectors valid and clean, with no traffic. A dirty victim vanishes.
-    pub(super) fn take_copy(&mut self, segment: u64, mut sectors: u8, shared: &Shared) {
+    /// Does what an access to the marked bytes of a segment does to the cache, with no time and no traffic.
+    /// A part that lacks a way or an MSHR is left out.
+    pub(super) fn preload(&mut self, segment: u64, bytes: u128, deposit: Deposit, shared: &Shared) {
+        let bytes: [u32; 4] = std::array::from_fn(|sector| (bytes >> (32 * sector)) as u32);
+        let mut sectors = (0..4).fold(0, |sectors, sector| sectors | u8::from(bytes[sector] != 0) << sector);
+        if deposit == Deposit::Copied {
+            return self.take_copy(segment, sectors, shared);
+        }
+        while sectors != 0 && !self.array.is_perfect() {
+            let (target, mut below) = (self.target(segment, sectors, shared), Timeless(None));
+            sectors &= !target.sectors;
+            if deposit == Deposit::Written {
+                let write = Write { policy: self.policy, bytes: &bytes, is_local: false, waiter: None };
+                _ = self.array.write(&target, write, &mut below);
+            } else {
+                _ = self.array.read(
+                    &target,
+                    Read { waiter: None, dirties: false, room: FETCH_ROOM },
+                    &mut below,
+                );
+            }
+            if let Some(mshr) = below.0 {
+                self.array.fill(mshr, &mut below);
+            }
+        }
+    }
+
+    /// Makes sectors valid and clean.
+    fn take_copy(&mut self, segment: u64, mut sectors: u8, shared: &Shared) {
         let whole_line = Grain((self.array.line_bytes() / SECTOR_BYTES) as u32);
         while sectors != 0 {
             let target = self.target(segment, sectors, shared);
@@ -259,7 +314,17 @@ impl SliceCache {
         }
     }
 
-    pub(super) fn flush(&mut self) {
-        self.array.flush(|_| true);
+    /// Drops every line. With a launch to pay for that, it writes the dirty ones back, and counts them.
+    pub(super) fn flush(&mut self, payer: Option<LaunchSlot>, now: u64, shared: &mut Shared) -> u64 {
+        let (requester, launch, mut written) = (&Requester::default(), payer.unwrap_or(0), 0);
+        let mut below = ToDram { around: &mut self.around, shared, requester, launch, offset: 0, now };
+        self.array.flush(|evicted| {
+            if payer.is_some() && evicted.line.dirty != 0 {
+                below.write_back(evicted);
+                written += 1;
+            }
+            true
+        });
+        written
     }
 }

@@ -16,7 +16,7 @@ use warpreel_formats::config::{Config, ConfigError};
 
 use super::dram::{Client, Completion, DramRequest};
 use super::mechanism::{L2Event, L2Outcome};
-use super::{Shared, Waiter};
+use super::{Deposit, Shared, Waiter};
 use crate::clock::Clock;
 use crate::clock::ClockConfig;
 use crate::fabric::keys::CrossbarConfig;
@@ -252,17 +252,21 @@ impl Slice {
         let access = Access { request, sectors, now };
         let retried = self.blocked.take();
         if let Some(Blocked { failure, since }) = retried {
-            *failed_cycles(&mut shared.counts.of(request.launch).l2, failure) += now - since;
+            *failed_cycles(shared.counts.of(request.launch), failure) += now - since;
         }
-        if !self.enabled
+        if request.is_served_by_host() {
+            if request.answered_sectors() > 0 {
+                self.output.send(Waiter::of(request, sectors), core);
+            }
+        } else if !self.enabled
             || (shared.mechanisms.any() && retried.is_none() && shared.mechanisms.bypasses(request, sectors))
         {
             self.cache.pass_on(&access, shared.decoder.offset(request.segment), shared);
-            shared.counts.of(request.launch).l2.bypasses += 1;
+            shared.counts.of(request.launch).bypasses += 1;
         } else {
             match self.cache.access(&access, shared) {
                 Ok(Served { outcome, answer_now }) => {
-                    count(&mut shared.counts.of(request.launch).l2, request.kind, outcome);
+                    count(shared.counts.of(request.launch), request.kind, outcome);
                     if answer_now && request.kind != RequestKind::WriteBack {
                         self.output.send(Waiter::of(request, sectors), core);
                     }
@@ -285,7 +289,7 @@ impl Slice {
     fn look_up_prefetch(&mut self, now: u64, shared: &mut Shared) {
         if let Some(request) = self.prefetches.pop_front() {
             let started = self.cache.prefetch(&request, now, shared);
-            shared.counts.of(request.launch).l2.prefetches += u64::from(started);
+            shared.counts.of(request.launch).prefetches += u64::from(started);
         }
         self.plan_lookup();
     }
@@ -301,12 +305,15 @@ impl Slice {
         }
     }
 
-    pub(crate) fn take_copy(&mut self, segment: u64, sectors: u8, shared: &Shared) {
-        self.cache.take_copy(segment, sectors, shared);
+    pub(crate) fn preload(&mut self, segment: u64, bytes: u128, deposit: Deposit, shared: &Shared) {
+        if self.enabled {
+            self.cache.preload(segment, bytes, deposit, shared);
+        }
     }
 
-    pub(crate) fn flush(&mut self) {
-        self.cache.flush();
+    /// Returns how many lines it writes back.
+    pub(crate) fn flush(&mut self, payer: Option<LaunchSlot>, shared: &mut Shared) -> u64 {
+        self.cache.flush(payer, self.now, shared)
     }
 
     pub(crate) fn diagnose(&self, number: usize, out: &mut Vec<String>) {

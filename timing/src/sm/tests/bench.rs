@@ -118,21 +118,27 @@ impl Bench {
         let limit = (SmConfig::of(&config).max_threads / 32 / warps).min(SmConfig::of(&config).max_blocks);
         let mut sm = crate::sm::build(&site(&config, self.observed), &config, &self.registry).unwrap();
         let code = Arc::new(KernelCode::new(trace.kernel(traced.launch.kernel), &config));
-        sm.assign(&Assignment { launch: 0, code, warps_per_block: warps, blocks_per_sm: limit });
+        sm.assign(&Assignment {
+            launch: 0,
+            code,
+            warps_per_block: warps,
+            blocks_per_sm: limit,
+            has_prerequisite: false,
+        });
 
-        let mut outcome = self.drive(&mut *sm, &trace.launch_reader(&traced).unwrap(), blocks);
+        let mut outcome = self.drive(&mut *sm, &trace.launch_reader(&traced).unwrap(), blocks, limit);
         outcome.end = outcome.blocks.last().map_or(0, |block| block.end);
         sm.take_counters(outcome.end + 1, Some(0), &mut outcome.tally);
         Outcome { issues: ISSUES.take(), profile: sm.take_profile(Some(0)), ..outcome }
     }
 
-    fn drive(&self, sm: &mut dyn Core, reader: &LaunchReader, blocks: u64) -> Outcome {
+    fn drive(&self, sm: &mut dyn Core, reader: &LaunchReader, blocks: u64, limit: u32) -> Outcome {
         let (mut outcome, mut port) = (Outcome::default(), Port::unlimited());
         let (mut now, mut started, mut resumptions) = (0, 0, Vec::new());
         while (outcome.blocks.len() as u64) < blocks {
-            let has_room = started < blocks && sm.can_start(0);
+            let has_room = started < blocks && sm.resident_blocks() < limit && sm.is_below_block_cap();
             if has_room {
-                sm.start_block(now, 0, started, &reader.block(started).unwrap(), &[]).unwrap();
+                sm.start_block(now, 0, started, &reader.block(started).unwrap()).unwrap();
                 started += 1;
             }
             for (_, slot) in resumptions.extract_if(.., |&mut (cycle, _)| cycle == now) {

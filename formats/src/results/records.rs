@@ -1,34 +1,72 @@
-//! The results of a run's launches. There can be millions, so beyond a few thousand they wait in a
+//! The results of a run's launches and streams. There can be millions, so beyond a few thousand they wait in a
 //! nameless temporary file.
 
 use std::fmt;
 use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::marker::PhantomData;
 use std::ops::Range;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use serde::de::DeserializeOwned;
 use serde::ser::SerializeSeq;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
 use tempfile::SpooledTempFile;
 
-use super::{LaunchResult, Statistic, Statistics};
+use super::{LaunchResult, Statistic, Statistics, StreamResult};
 
 const BYTES_IN_MEMORY: usize = if cfg!(test) { 1 << 10 } else { 4 << 20 };
 
-/// A launch without its statistics, and their values. One whose names are not the usual ones keeps them.
-type Record = (LaunchResult, Option<Vec<Statistic>>);
+/// The result of each launch, by index.
+pub type Launches = Records<LaunchResult>;
 
-/// The result of each launch. In JSON it is an array.
+/// The launches of each stream, added up.
+pub type Streams = Records<StreamResult>;
+
+/// A result of which a run has many.
+pub trait Record: Serialize + DeserializeOwned {
+    /// What they are sorted by.
+    fn number(&self) -> u64;
+
+    /// Its statistics.
+    fn statistics(&mut self) -> &mut Statistics;
+}
+
+impl Record for LaunchResult {
+    fn number(&self) -> u64 {
+        self.index
+    }
+
+    fn statistics(&mut self) -> &mut Statistics {
+        &mut self.totals.statistics
+    }
+}
+
+impl Record for StreamResult {
+    fn number(&self) -> u64 {
+        self.stream.0.into()
+    }
+
+    fn statistics(&mut self) -> &mut Statistics {
+        &mut self.totals.statistics
+    }
+}
+
+/// A record without its statistics, and their values. One whose names are not the usual ones keeps them.
+type Stored<T> = (T, Option<Vec<Statistic>>);
+
+/// Results of one kind. In JSON it is an array.
 #[derive(Clone)]
-pub struct Launches {
-    /// Each launch's index, and where its record is.
+pub struct Records<T> {
+    /// Each one's number, and where it is stored.
     places: Vec<(u64, Range<u64>)>,
     /// It is only appended to, so clones can share it.
     records: Arc<Mutex<SpooledTempFile>>,
-    /// The names of the first launch's statistics.
+    /// The names of the first one's statistics.
     names: Option<Arc<[String]>>,
+    kind: PhantomData<T>,
 }
 
-impl Launches {
+impl<T: Record> Records<T> {
     /// How many there are.
     pub fn len(&self) -> usize {
         self.places.len()
@@ -39,40 +77,40 @@ impl Launches {
         self.places.is_empty()
     }
 
-    /// Adds a launch at the end.
-    pub fn push(&mut self, mut launch: LaunchResult) -> io::Result<()> {
-        let statistics = &mut launch.totals.statistics;
+    /// Adds one at the end.
+    pub fn push(&mut self, mut record: T) -> io::Result<()> {
+        let statistics = record.statistics();
         let is_usual = *self.names.get_or_insert_with(|| statistics.names.clone()) == statistics.names;
         let values = is_usual.then(|| std::mem::take(statistics).values.into_vec());
-        let index = launch.index;
-        let bytes = serde_json::to_vec::<Record>(&(launch, values))?;
+        let index = record.number();
+        let bytes = serde_json::to_vec::<Stored<T>>(&(record, values))?;
         let start = self.records().seek(SeekFrom::End(0))?;
         self.records().write_all(&bytes)?;
         self.places.push((index, start..start + bytes.len() as u64));
         Ok(())
     }
 
-    /// Puts them in the order of their indexes.
+    /// Puts them in the order of their numbers.
     pub fn sort(&mut self) {
         self.places.sort_unstable_by_key(|(index, place)| (*index, place.start));
     }
 
-    /// Each launch, read as it is needed.
-    pub fn iter(&self) -> impl Iterator<Item = io::Result<LaunchResult>> {
+    /// Each one, read as it is needed.
+    pub fn iter(&self) -> impl Iterator<Item = io::Result<T>> {
         self.places.iter().map(|(_, place)| {
             let (mut records, mut bytes) = (self.records(), vec![0; (place.end - place.start) as usize]);
             records.seek(SeekFrom::Start(place.start))?;
             records.read_exact(&mut bytes)?;
-            let (mut launch, values): Record = serde_json::from_slice(&bytes)?;
+            let (mut record, values): Stored<T> = serde_json::from_slice(&bytes)?;
             if let Some((names, values)) = self.names.clone().zip(values) {
-                launch.totals.statistics = Statistics::new(names, values);
+                *record.statistics() = Statistics::new(names, values);
             }
-            Ok(launch)
+            Ok(record)
         })
     }
 
-    /// All launches at once.
-    pub fn to_vec(&self) -> io::Result<Vec<LaunchResult>> {
+    /// All at once.
+    pub fn to_vec(&self) -> io::Result<Vec<T>> {
         self.iter().collect()
     }
 
@@ -81,48 +119,48 @@ impl Launches {
     }
 }
 
-impl Default for Launches {
+impl<T> Default for Records<T> {
     fn default() -> Self {
         let records = Arc::new(SpooledTempFile::new(BYTES_IN_MEMORY).into());
-        Self { places: Vec::new(), records, names: None }
+        Self { places: Vec::new(), records, names: None, kind: PhantomData }
     }
 }
 
-impl PartialEq for Launches {
+impl<T: Record + PartialEq> PartialEq for Records<T> {
     fn eq(&self, other: &Self) -> bool {
         let same = |pair| matches!(pair, (Ok(ours), Ok(theirs)) if ours == theirs);
         self.len() == other.len() && self.iter().zip(other.iter()).all(same)
     }
 }
 
-impl fmt::Debug for Launches {
+impl<T: Record + fmt::Debug> fmt::Debug for Records<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_list().entries(self.iter()).finish()
     }
 }
 
-impl Serialize for Launches {
+impl<T: Record> Serialize for Records<T> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let mut array = serializer.serialize_seq(Some(self.len()))?;
-        self.iter().try_for_each(|launch| array.serialize_element(&launch.map_err(ser::Error::custom)?))?;
+        self.iter().try_for_each(|record| array.serialize_element(&record.map_err(ser::Error::custom)?))?;
         array.end()
     }
 }
 
-impl<'de> Deserialize<'de> for Launches {
+impl<'de, T: Record> Deserialize<'de> for Records<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        struct Filling(Launches);
+        struct Filling<T>(Records<T>);
 
-        impl<'de> de::Visitor<'de> for Filling {
-            type Value = Launches;
+        impl<'de, T: Record> de::Visitor<'de> for Filling<T> {
+            type Value = Records<T>;
 
             fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                f.write_str("an array of launches")
+                f.write_str("an array of results")
             }
 
-            fn visit_seq<A: de::SeqAccess<'de>>(mut self, mut array: A) -> Result<Launches, A::Error> {
-                while let Some(launch) = array.next_element()? {
-                    self.0.push(launch).map_err(de::Error::custom)?;
+            fn visit_seq<A: de::SeqAccess<'de>>(mut self, mut array: A) -> Result<Records<T>, A::Error> {
+                while let Some(record) = array.next_element()? {
+                    self.0.push(record).map_err(de::Error::custom)?;
                 }
                 Ok(self.0)
             }
