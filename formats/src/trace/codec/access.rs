@@ -80,7 +80,7 @@ pub struct Shape {
 }
 
 /// What a warp's accesses so far predict. The writer and the reader keep equal copies.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct AccessModel {
     pub slots: Vec<Slot>,
     /// A ring, which grows only in warps that need it.

@@ -42,7 +42,7 @@ impl Target {
     }
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct AccessEncoder {
     model: AccessModel,
     /// A bit for each slot that has an anchor.

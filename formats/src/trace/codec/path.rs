@@ -31,7 +31,7 @@ pub struct Span {
 }
 
 /// The last `N` values, by age.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 struct Recent<T, const N: usize> {
     values: [T; N],
     newest: usize,
@@ -60,7 +60,7 @@ impl<T: Copy + Default, const N: usize> Recent<T, N> {
 }
 
 /// What the path so far predicts. The writer and the reader keep equal copies.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct PathModel {
     /// The lanes of the latest run.
     pub active: LaneMask,

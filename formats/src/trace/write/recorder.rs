@@ -47,6 +47,21 @@ impl Column {
     }
 }
 
+/// A recorder's state, to which it can go back.
+struct Mark {
+    lanes: LaneMask,
+    /// Each column's open chunk, and the lengths of its head and its tail.
+    columns: [(Vec<u8>, usize, u64); COLUMNS],
+    path_model: PathModel,
+    accesses: AccessEncoder,
+    run: (Span, LaneMask),
+    guards: Vec<LaneMask>,
+    counts: Counts,
+    points: usize,
+    /// The lanes that were active before it. The recorder has only those since.
+    lanes_seen: LaneMask,
+}
+
 /// Records the steps of one warp of a launch, and then, once submitted, those of another.
 ///
 /// Guards and details come in order of execution. [`run`](Self::run) then closes the instructions
@@ -68,6 +83,7 @@ pub struct WarpRecorder {
     /// Every lane that was ever active.
     lanes_seen: LaneMask,
     mistake: Option<&'static str>,
+    mark: Option<Box<Mark>>,
 }
 
 /// Instructions of a warp, a block or a launch.
@@ -102,6 +118,7 @@ impl WarpRecorder {
             points: Vec::new(),
             lanes_seen: 0,
             mistake: None,
+            mark: None,
         }
     }
 
@@ -205,6 +222,48 @@ impl WarpRecorder {
         self.points.push(point);
     }
 
+    /// Remembers the state before a step of these lanes, which may turn out to be a poll that fails.
+    pub fn mark(&mut self, lanes: LaneMask) {
+        if self.active & !lanes != 0 {
+            self.write_run();
+            self.active = 0;
+        }
+        let lanes_seen =
+            mem::take(&mut self.lanes_seen) | self.mark.as_ref().map_or(0, |mark| mark.lanes_seen);
+        self.mark = Some(Box::new(Mark {
+            lanes,
+            columns: [&self.path, &self.details]
+                .map(|column| (column.open.clone(), column.head.len(), column.tail.len())),
+            path_model: self.path_model.clone(),
+            accesses: self.accesses.clone(),
+            run: (self.span, self.active),
+            guards: self.guards.clone(),
+            counts: self.counts,
+            points: self.points.len(),
+            lanes_seen,
+        }));
+    }
+
+    /// Forgets all since the latest [`mark`](Self::mark), which stays. It does nothing and returns false if
+    /// other lanes have run meanwhile.
+    pub fn rewind(&mut self) -> bool {
+        let Some(mark) = self.mark.as_ref().filter(|mark| (self.lanes_seen | self.active) & !mark.lanes == 0)
+        else {
+            return false;
+        };
+        for (column, (open, head, tail)) in [&mut self.path, &mut self.details].into_iter().zip(&mark.columns)
+        {
+            column.open.clone_from(open);
+            column.head.truncate(*head);
+            column.tail.truncate(*tail);
+        }
+        (self.path_model, self.accesses) = (mark.path_model.clone(), mark.accesses.clone());
+        ((self.span, self.active), self.counts) = (mark.run, mark.counts);
+        self.guards.clone_from(&mark.guards);
+        self.points.truncate(mark.points);
+        true
+    }
+
     /// A barrier instruction that some lane executed arrived.
     pub fn barrier(&mut self, arrival: Arrival) {
         if !control::is_possible(arrival) {
@@ -300,6 +359,7 @@ impl WarpRecorder {
     /// Ends the warp, which had the lanes `present`. Its parts can then be taken.
     pub(super) fn close(&mut self, plan: &Arc<Plan>, present: LaneMask) -> Result<Counts, TraceError> {
         self.write_run();
+        self.lanes_seen |= self.mark.take().map_or(0, |mark| mark.lanes_seen);
         let mistake = match self.mistake {
             _ if !Arc::ptr_eq(plan, &self.plan) => Some("a recorder made for another kernel"),
             None if !self.guards.is_empty() => Some("a guard's mask that belongs to no instruction"),
@@ -341,6 +401,7 @@ impl WarpRecorder {
         self.accesses.restart();
         self.guards.clear();
         self.points.clear();
+        self.mark = None;
         (self.span, self.active, self.lanes_seen) = (Span::default(), 0, 0);
         (self.counts, self.mistake) = (Counts::default(), None);
     }

@@ -74,6 +74,16 @@ impl Spool {
         Ok(())
     }
 
+    /// Keeps only the first `length` bytes.
+    pub fn truncate(&mut self, length: u64) {
+        self.buffer.truncate(length.saturating_sub(self.spilled_bytes) as usize);
+        while let Some(last) = self.spilled.last_mut().filter(|_| self.spilled_bytes > length) {
+            let cut = (self.spilled_bytes - length).min(last.end - last.start);
+            (last.end, self.spilled_bytes) = (last.end - cut, self.spilled_bytes - cut);
+            self.spilled.pop_if(|last| last.is_empty());
+        }
+    }
+
     /// Moves all of `other` to the end of this one.
     pub fn append(&mut self, other: &mut Self, scratch: &Scratch) -> io::Result<()> {
         if !other.spilled.is_empty() {

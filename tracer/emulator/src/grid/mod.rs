@@ -110,7 +110,15 @@ impl Grid {
         // A compiler may load a small parameter together with its padding.
         spec.parameters.resize(spec.parameters.len().next_multiple_of(16), 0);
         let (memory, thread_indices) = (Arc::clone(kernel.program().memory()), thread_indices(spec.block));
-        let mut launch = Launch { code, memory, spec, thread_indices, shared_bytes, workspace: 0 };
+        let mut launch = Launch {
+            code,
+            memory,
+            spec,
+            thread_indices,
+            shared_bytes,
+            workspace: 0,
+            waits: Default::default(),
+        };
         if launch.spec.cooperative {
             let full =
                 || Fault::new(FaultKind::OutOfMemory, "there is no room for a cooperative grid's barrier");
@@ -150,8 +158,10 @@ impl Grid {
     pub fn abandon(&mut self, trace: &LaunchWriter) -> Result<(), Fault> {
         self.catch_up(trace)?;
         for mut block in self.state.resident.drain(..) {
+            self.launch.waits.close_block(block.state.number, &mut block.recorders);
             trace.submit(block.state.number, &mut block.recorders)?;
         }
+        self.launch.waits.close_launch(trace);
         self.fault = Some(Fault::new(FaultKind::InvalidLaunch, "the launch was abandoned"));
         Ok(())
     }
@@ -234,6 +244,9 @@ impl Grid {
         self.state.needs_order |= schedule.needs_order.load(std::sync::atomic::Ordering::Relaxed);
         let stop = self.gather(reports);
         self.fault = stop.clone().err();
+        if let (Some(trace), Ok(Stop::Finished) | Err(_)) = (controls.trace, &stop) {
+            self.launch.waits.close_launch(trace);
+        }
         stop
     }
 

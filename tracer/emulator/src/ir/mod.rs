@@ -22,6 +22,7 @@ mod moves;
 mod operand;
 mod texture;
 mod video;
+mod watch;
 
 use std::sync::Arc;
 
@@ -43,6 +44,7 @@ pub(crate) use self::moves::Move;
 pub(crate) use self::operand::{LaneSet, Operand, Register, Special, Value};
 pub(crate) use self::texture::{Boundary, Fetch, Surface, SurfaceAction, Texture};
 pub(crate) use self::video::{Part, Video, VideoFunction};
+pub(crate) use self::watch::{Check, Poll, Watch};
 
 /// One PTX instruction.
 #[derive(Clone, Debug)]
@@ -59,6 +61,7 @@ pub(crate) struct Instruction {
     pub is_demoted: bool,
     /// Whether it is a plain `fma` on singles that runs in one operation with those beside it.
     pub is_fused: bool,
+    pub watch: Option<Box<Watch>>,
 }
 
 /// The lanes of a warp that execute an instruction together.
@@ -104,6 +107,7 @@ impl Instruction {
             members: None,
             is_demoted: false,
             is_fused: false,
+            watch: None,
         }
     }
 
@@ -121,6 +125,14 @@ impl Instruction {
     /// The registers that it writes.
     pub fn writes(&self) -> impl Iterator<Item = Register> {
         self.results.iter().filter_map(Operand::register)
+    }
+
+    /// Whether it can add a sync point to the trace, which must then have every step before it.
+    pub fn may_sync(&self) -> bool {
+        matches!(
+            self.opcode,
+            Opcode::Mbarrier(_) | Opcode::AsyncCopy(AsyncCopy::Bulk { .. }) | Opcode::Control(Control::Sleep)
+        )
     }
 
     /// Whether it reads a clock, which must then count every instruction before it.

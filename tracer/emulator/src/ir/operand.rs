@@ -27,7 +27,7 @@ pub(crate) enum Value {
 }
 
 /// A register of one thread.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Register {
     /// One that the function declares.
     Ptx(RegisterId),

@@ -1,5 +1,7 @@
 //! Branches, calls and barriers, which the warp's own loop carries out; and `trap` and `nanosleep`.
 
+use warpreel_formats::trace::SyncAction;
+
 use super::Emitter;
 use crate::fault::{FaultKind, Trap};
 use crate::ir::{self, Passed, ReductionKind};
@@ -65,6 +67,7 @@ fn sleep(e: &mut Emitter) {
         let durations = machine.get(duration);
         let longest = machine.lanes().map(|lane| durations[lane]).max().unwrap_or(0);
         machine.block.slept = machine.block.slept.wrapping_add(longest.min(LONGEST));
+        machine.sync(SyncAction::Sleep(longest.min(LONGEST)));
         Ok(())
     });
     e.polls(Vec::new());

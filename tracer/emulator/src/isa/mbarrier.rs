@@ -6,6 +6,7 @@ use super::Emitter;
 use crate::fault::Executed;
 use crate::ir::{Mbarrier, MbarrierAction as Action};
 use crate::run::Machine;
+use crate::run::waits::BarrierEvent;
 
 /// The object, unpacked. Its bits are opaque to programs, and also serve as the token of an arrival.
 #[derive(Clone, Copy)]
@@ -86,9 +87,24 @@ pub(super) fn emit(e: &mut Emitter, mbarrier: Mbarrier) {
     let (result, [address, operand]) = (e.optional_result(0), e.sources_from(0));
     e.warp(move |machine| {
         let (addresses, operands, mut results) = (machine.get(address), machine.get(operand), [0; WARP_SIZE]);
+        let mut passed = None;
         for lane in machine.lanes() {
-            results[lane] =
-                change(machine, space, lane, addresses[lane], |state| state.act(action, operands[lane]))?;
+            let address = addresses[lane];
+            let (result, completed) =
+                change(machine, space, lane, address, |state| state.act(action, operands[lane]))?;
+            results[lane] = result;
+            let event = match action {
+                Action::Init => BarrierEvent::Initialized,
+                Action::Test { .. } if result != 0 && passed.replace(address) != Some(address) => {
+                    BarrierEvent::Passed
+                }
+                Action::Test { .. } => continue,
+                _ => BarrierEvent::Signalled {
+                    after_copies: matches!(action, Action::ArriveAfterCopies),
+                    completed,
+                },
+            };
+            machine.note_mbarrier(space, address, event);
         }
         machine.record_access(space, &addresses);
         result.inspect(|&result| machine.set(result, &results));
@@ -101,22 +117,27 @@ pub(super) fn emit(e: &mut Emitter, mbarrier: Mbarrier) {
 
 /// Tells the barrier at a shared address that a bulk copy is done.
 pub(super) fn complete_bytes(machine: &mut Machine, lane: usize, address: u64, bytes: u64) -> Executed {
-    change(machine, Some(Space::Shared), lane, address, |state| state.add_bytes(bytes.wrapping_neg()))
+    let space = Some(Space::Shared);
+    let ((), completed) =
+        change(machine, space, lane, address, |state| state.add_bytes(bytes.wrapping_neg()))?;
+    machine.note_mbarrier(space, address, BarrierEvent::Signalled { after_copies: true, completed });
+    Ok(())
 }
 
+/// Also says whether that ended a phase.
 fn change<T>(
     machine: &mut Machine,
     space: Option<Space>,
     lane: usize,
     address: u64,
     action: impl FnOnce(&mut State) -> T,
-) -> Executed<T> {
+) -> Executed<(T, bool)> {
     let mut bytes = [0; 8];
     machine.read(space, lane, address, &mut bytes)?;
     let mut state = State::unpack(u64::from_le_bytes(bytes));
-    let result = action(&mut state);
+    let (phase, result) = (state.phase, action(&mut state));
     if state.pack().to_le_bytes() != bytes {
         machine.write(space, lane, address, &state.pack().to_le_bytes())?;
     }
-    Ok(result)
+    Ok((result, state.phase != phase))
 }

@@ -24,6 +24,7 @@ mod narrow;
 mod special;
 mod texture;
 mod video;
+pub(crate) mod watch;
 
 pub(crate) use self::emitter::{EXCHANGE_BYTES, Emitted, Emitter, Placement, Tables};
 pub(crate) use self::fused::fused_products;

@@ -28,7 +28,7 @@ pub(super) fn run(
         let placement = Placement { routine, entry: output.steps.len() as Pc, file: &file, slots, vectors };
         routines.push(self::routine(function, placement));
         for instruction in &function.instructions {
-            let step = output.emit(instruction, output.steps.len() as Pc, placement);
+            let step = output.emit(instruction, function, output.steps.len() as Pc, placement);
             output.steps.push(step);
         }
         placements.push(placement);
@@ -89,13 +89,22 @@ struct Output {
 
 impl Output {
     /// Adds an instruction's operations, and gives its step.
-    fn emit(&mut self, instruction: &ir::Instruction, pc: Pc, placement: Placement) -> Step {
+    fn emit(
+        &mut self,
+        instruction: &ir::Instruction,
+        function: &ir::Function,
+        pc: Pc,
+        placement: Placement,
+    ) -> Step {
         let first_operation = self.operations.len() as u32;
         let mut emitter = Emitter::new(instruction, pc, placement, &mut self.tables);
         let guard = instruction.guard.map(|guard| emitter.condition(guard));
         let members =
             instruction.members.as_ref().map(|members| (emitter.in_place(members.mask), &members.mnemonic));
         isa::emit(&mut emitter, instruction);
+        if let Some(watch) = &instruction.watch {
+            isa::watch::emit(&mut emitter, watch, &function.instructions);
+        }
         let Emitted { before, body, after, scratch_bytes, mut control } = emitter.finish();
         if let Some((members, mnemonic)) = members {
             let start = first_operation + before.len() as u32;
@@ -103,7 +112,10 @@ impl Output {
             control =
                 Control::Collective(Box::new(Collective { members, mnemonic: mnemonic.clone(), exchange }));
         }
-        let is_straight = guard.is_none() && !instruction.reads_clock() && matches!(control, Control::Next);
+        let is_straight = guard.is_none()
+            && !instruction.reads_clock()
+            && !instruction.may_sync()
+            && matches!(control, Control::Next);
         self.operations.extend(before.into_iter().chain(body).chain(after));
         self.scratch_bytes = self.scratch_bytes.max(scratch_bytes);
         self.owners.resize(self.operations.len(), pc);
@@ -163,7 +175,7 @@ impl Output {
         for group in run.chunk_by(|one, next| one.is_fused && next.is_fused) {
             starts.push((pc, self.operations.len() as u32));
             if let [single] = group {
-                self.emit(single, pc, placement);
+                self.emit(single, function, pc, placement);
             } else {
                 self.operations.push(isa::fused_products(group, placement));
                 self.owners.push(pc);

@@ -12,6 +12,7 @@ mod drop_unused_results;
 mod find_joins;
 mod find_lives;
 mod find_sharing;
+mod find_waits;
 mod fuse_products;
 mod layout;
 mod preserve_across_calls;
@@ -40,6 +41,7 @@ fn run_passes(linked: &Linked, layout: &Layout, vectors: Vectors) -> Result<Code
     find_lives::run(&mut kernel)?;
     preserve_across_calls::run(&mut kernel)?;
     find_sharing::run(&mut kernel);
+    find_waits::run(&mut kernel);
     fuse_products::run(&mut kernel);
     let description = describe::run(&kernel, linked, layout);
     let rows = assign_rows::run(&kernel)?;

@@ -74,6 +74,8 @@ pub(crate) enum Control {
     Exit,
     Barrier(Box<Barrier>),
     Collective(Box<Collective>),
+    /// It has a part in waits between threads.
+    Watched(Box<super::waits::Site>),
 }
 
 /// `brx.idx`

@@ -12,11 +12,12 @@ use super::device_runtime::DeviceRuntime;
 use super::launch::{Counts, LaunchSpec};
 use super::registers::{Registers, Row, Slot, Values};
 use super::survey::Offsets;
+use super::waits::Waits;
 use super::warp::Warp;
 use crate::memory::{Allocation, Memory};
 use crate::texture::Textures;
 
-/// What all blocks of a grid share, and none changes.
+/// What all blocks of a grid share. Only the record of their waits changes.
 pub(crate) struct Launch {
     pub code: Arc<Code>,
     pub memory: Arc<Memory>,
@@ -27,6 +28,7 @@ pub(crate) struct Launch {
     pub shared_bytes: u64,
     /// The address of a cooperative grid's barrier; otherwise 0.
     pub workspace: u64,
+    pub waits: Waits,
 }
 
 /// What a host thread keeps from one warp's turn to the next.

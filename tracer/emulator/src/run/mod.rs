@@ -25,6 +25,7 @@ mod spin;
 mod survey;
 mod sync;
 pub(crate) mod transfer;
+pub(crate) mod waits;
 mod warp;
 mod worker;
 

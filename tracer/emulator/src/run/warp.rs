@@ -12,6 +12,7 @@ use super::code::{Condition, Control, Pc, Step, Switch};
 use super::paths::{Path, Paths, State};
 use super::registers::{Row, Values};
 use super::spin::Spin;
+use super::waits::Polling;
 use crate::fault::{Executed, FaultKind, Trap};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -31,6 +32,8 @@ pub(crate) struct Warp {
     pub(super) saved: Vec<Values>,
     pub(super) waiting: Option<Waiting>,
     pub spin: Spin,
+    #[serde(skip)]
+    pub(super) polling: Polling,
     /// The kernels that it has launched.
     pub(super) launches: u32,
 }
@@ -181,6 +184,10 @@ impl Machine<'_> {
             }
             Control::Next | Control::Collective(_) | Control::Branch { .. } => {
                 self.operate(self.code().operations_of(pc..pc + 1))?;
+                self.park(pc + 1);
+            }
+            Control::Watched(site) => {
+                self.watch(site)?;
                 self.park(pc + 1);
             }
             Control::Switch(switch) => self.switch(switch, active)?,

@@ -125,6 +125,7 @@ impl<'a> Worker<'a> {
         self.slept = self.slept.max(block.state.slept);
         if pause == Ok(Pause::Finished) {
             counts.blocks += 1;
+            self.schedule.launch.waits.close_block(block.state.number, &mut block.recorders);
             self.schedule
                 .trace
                 .map(|trace| trace.submit(block.state.number, &mut block.recorders))

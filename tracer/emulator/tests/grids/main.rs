@@ -13,3 +13,4 @@ mod products;
 mod progress;
 mod random;
 mod resume;
+mod waits;

@@ -127,5 +127,5 @@ fn a_thread_that_waits_for_its_block_polls_little_and_leaves_its_warp_whole() {
                 MEET: bar.sync 0;";
     let path = Device::new(&kernel("", body)).record(2, 64, 1).path();
     let lanes_at = |index| path.iter().filter(|step| step.0 == index).map(|step| step.1).collect::<Vec<_>>();
-    assert_eq!((lanes_at(3), lanes_at(6)), (vec![1; 8], vec![!0]));
+    assert_eq!((lanes_at(3), lanes_at(6)), (vec![1], vec![!0]));
 }

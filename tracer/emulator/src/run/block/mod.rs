@@ -89,7 +89,7 @@ impl Block {
         self.warps.resize_with(launch.thread_indices.len(), Warp::default);
         for (number, warp) in (0..).zip(&mut self.warps) {
             (warp.number, warp.live, warp.launches) = (number, lanes_of(launch, number), 0);
-            (warp.local_extent, warp.spin) = (0, Spin::default());
+            (warp.local_extent, warp.spin, warp.polling) = (0, Spin::default(), Default::default());
             warp.paths.reset(warp.live);
             warp.saved.clear();
         }

@@ -1,0 +1,67 @@
+//! Gives the warp's loop what it needs to record an instruction's part in waits.
+
+use super::Emitter;
+use crate::ir::{self, Check, Instruction, Memory, Opcode, Operand, Special, Value, Watch};
+use crate::run::Pointer;
+use crate::run::code::{Condition, Control};
+use crate::run::registers::Slot;
+use crate::run::waits::{Role, Site, Subject, Test};
+
+/// `code` is the instruction's function.
+pub(crate) fn emit(e: &mut Emitter, watch: &Watch, code: &[Instruction]) {
+    let instruction = e.instruction();
+    let subject = match (&instruction.opcode, instruction.sources[0].value) {
+        (
+            Opcode::Memory(Memory::Load(access) | Memory::Store(access) | Memory::Atomic { access, .. }),
+            address,
+        ) => {
+            let base = instruction.sources[0].register().map(|_| e.in_place(instruction.sources[0]));
+            let offset =
+                if let Value::Literal(offset) | Value::Offset(_, offset) = address { offset } else { 0 };
+            Subject::Memory {
+                space: access.space,
+                pointer: Pointer { base: base.and_then(|base| base.whole().next()), offset },
+                element_bytes: access.element.bytes().min(8),
+                bytes: access.bytes(),
+                writes: !matches!(instruction.opcode, Opcode::Memory(Memory::Load(_))),
+            }
+        }
+        (_, Value::Special(Special::Clock { shift })) => Subject::Clock { shift, counts_cycles: true },
+        (_, Value::Special(Special::Timer { shift })) => Subject::Clock { shift, counts_cycles: false },
+        _ => Subject::Other,
+    };
+    let role = match watch {
+        Watch::Poll(ir::Poll { test: checks, retry_steps, has_ticket }) => {
+            Role::Poll { test: test(e, checks, code), retry_steps: *retry_steps, has_ticket: *has_ticket }
+        }
+        Watch::Count(checks) => Role::Count(test(e, checks, code)),
+        &Watch::Write { is_strong } => Role::Write { is_strong },
+        Watch::Timer => Role::Timer,
+    };
+    e.control(Control::Watched(Box::new(Site { subject, role })));
+}
+
+fn test(e: &mut Emitter, checks: &[Check], code: &[Instruction]) -> Test {
+    let placement = e.placement();
+    let rows = |operand: &Operand| {
+        operand.register().into_iter().flat_map(|register| placement.slot(register).whole())
+    };
+    let results: Vec<Option<Slot>> = (e.instruction().results.iter())
+        .flat_map(|result| rows(result).map(Some).chain(result.register().is_none().then_some(None)))
+        .collect();
+    let mut changed: Vec<Slot> = results.iter().flatten().copied().collect();
+    let check = |check: &Check| -> Check<Condition> {
+        match *check {
+            Check::Run(position) => {
+                changed.extend(code[position as usize].results.iter().flat_map(rows));
+                Check::Run(placement.entry + position)
+            }
+            Check::Copy { to, from } => {
+                changed.extend(rows(&to));
+                Check::Copy { to: e.condition(to), from: e.condition(from) }
+            }
+            Check::Follow { predicate, holds } => Check::Follow { predicate: e.condition(predicate), holds },
+        }
+    };
+    Test { checks: checks.iter().map(check).collect(), results, changed }
+}
