@@ -28,7 +28,7 @@ pub(super) fn run(
         let placement = Placement { routine, entry: output.steps.len() as Pc, file: &file, slots, vectors };
         routines.push(self::routine(function, placement));
         for instruction in &function.instructions {
-            let step = output.emit(instruction, function, output.steps.len() as Pc, placement);
+            let step = output.emit(instruction, &function.instructions, output.steps.len() as Pc, placement);
             output.steps.push(step);
         }
         placements.push(placement);
@@ -88,11 +88,11 @@ struct Output {
 }
 
 impl Output {
-    /// Adds an instruction's operations, and gives its step.
+    /// Adds an instruction's operations, and gives its step. A watched one needs the `code` of its function.
     fn emit(
         &mut self,
         instruction: &ir::Instruction,
-        function: &ir::Function,
+        code: &[ir::Instruction],
         pc: Pc,
         placement: Placement,
     ) -> Step {
@@ -103,7 +103,7 @@ impl Output {
             instruction.members.as_ref().map(|members| (emitter.in_place(members.mask), &members.mnemonic));
         isa::emit(&mut emitter, instruction);
         if let Some(watch) = &instruction.watch {
-            isa::watch::emit(&mut emitter, watch, &function.instructions);
+            isa::watch::emit(&mut emitter, watch, code);
         }
         let Emitted { before, body, after, scratch_bytes, mut control } = emitter.finish();
         if let Some((members, mnemonic)) = members {
@@ -175,7 +175,7 @@ impl Output {
         for group in run.chunk_by(|one, next| one.is_fused && next.is_fused) {
             starts.push((pc, self.operations.len() as u32));
             if let [single] = group {
-                self.emit(single, function, pc, placement);
+                self.emit(single, &[], pc, placement);
             } else {
                 self.operations.push(isa::fused_products(group, placement));
                 self.owners.push(pc);
