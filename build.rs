@@ -12,7 +12,7 @@ use std::{env, fs};
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
 /// The crates inside the shim. Each has a build script that tells where its source is.
-const CRATES: [&str; 4] = ["shim", "emulator", "ptx", "formats"];
+const CRATES: [&str; 5] = ["shim", "libraries", "emulator", "ptx", "formats"];
 
 const MANIFEST: &str = r#"
 [package]

@@ -15,11 +15,14 @@ static SHIM: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/shim.so"));
 const FILE_NAME: &str = "libwarpreel.so";
 
 /// The libraries that programs load, with their versions. All are links to one file, which so loads once.
-const ALIASES: [(&str, &str); 3] = [
+const ALIASES: [(&str, &str); 6] = [
     ("libcuda.so", "1"),
     ("libcudart.so", "3 4 5.0 5.5 6.0 6.5 7.0 7.5 8.0 9.0 9.1 9.2 10.0 10.1 10.2 11.0 12 13"),
     // NVIDIA's linker makes machine code. A client that finds it empty gives its PTX to the driver.
     ("libnvJitLink.so", "12 13"),
+    ("libcublas.so", "12 13"),
+    ("libcublasLt.so", "12 13"),
+    ("libnvidia-ml.so", "1"),
 ];
 
 /// How long the shim of another build may lie unused in the cache.
@@ -73,14 +76,14 @@ impl Library {
     }
 }
 
-fn prepended(first: &OsStr, variable: &str) -> OsString {
+pub(super) fn prepended(first: &OsStr, variable: &str) -> OsString {
     match env::var_os(variable).filter(|rest| !rest.is_empty()) {
         Some(rest) => [first, &rest].join(OsStr::new(":")),
         None => first.to_owned(),
     }
 }
 
-fn cache_folder() -> Option<PathBuf> {
+pub(super) fn cache_folder() -> Option<PathBuf> {
     let named = env::var_os("XDG_CACHE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
     let cache = named.or_else(|| Some(env::home_dir()?.join(".cache")))?;
     let fits_search_path = cache.is_absolute() && env::join_paths([&cache]).is_ok();

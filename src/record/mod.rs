@@ -4,6 +4,7 @@
 //! settings, starts the program, and reads the reports that its processes leave there.
 
 mod child;
+mod frameworks;
 mod library;
 mod options;
 pub(crate) mod toolkit;
@@ -74,10 +75,8 @@ impl Recording<'_> {
         let mut command = Command::new(self.executable(folder.path(), &library, &mut settings)?);
         command.args(self.program.arguments()).env(SESSION_VARIABLE, folder.path());
         library.inject(&mut command);
-        // This also keeps CuPy from reusing the machine code that it has cached for a real GPU.
-        command.env("CUPY_COMPILE_WITH_PTX", "1");
-        // CuPy's prebuilt CUB kernels carry PTX for the newest GPUs only, so it must compile its own.
-        command.env("CUPY_ACCELERATORS", std::env::var_os("CUPY_ACCELERATORS").unwrap_or_default());
+        frameworks::prepare(&mut command, &library, folder.path())
+            .context("cannot write to the temporary folder; set TMPDIR")?;
         if settings.checkpoint.is_some() || settings.resume.is_some() {
             // Saved registers and memory may hold pointers to the program's own memory.
             child::fix_addresses(&mut command);
@@ -118,7 +117,7 @@ impl Recording<'_> {
             return Ok(source.into());
         }
         let mut flags = toolkit::flags_of(source)?;
-        flags.push(format!("-L{}", library.folder().display())); // For `-lcuda`.
+        flags.push(format!("-L{}", library.folder().display())); // For `-lcuda` and `-lcublas`.
         if !flags.iter().any(|flag| flag == "-G") {
             flags.push("-lineinfo".into());
         }

@@ -12,6 +12,7 @@ mod features;
 mod files;
 mod first_release;
 mod instructions;
+mod libraries;
 mod manual;
 mod ordering;
 mod record;

@@ -188,12 +188,14 @@ pub fn program_with(name: &str, flags: &[&str]) -> PathBuf {
     executable
 }
 
-/// Links the names that `-lcudart` and `-lcuda` look for, which the wheels lack.
+/// Links the names that `-lcudart`, `-lcuda` and `-lcublas` look for, which the wheels lack.
 fn provide_libraries(toolkit: &Toolkit, folder: &Path) {
     if let Some(cudart) = wheel_runtime(toolkit) {
         symlink(cudart, folder.join("libcudart.so")).unwrap();
     }
-    symlink(concat!(env!("OUT_DIR"), "/shim.so"), folder.join("libcuda.so")).unwrap();
+    for name in ["libcuda.so", "libcublas.so", "libcublasLt.so"] {
+        symlink(concat!(env!("OUT_DIR"), "/shim.so"), folder.join(name)).unwrap();
+    }
 }
 
 fn wheel_runtime(toolkit: &Toolkit) -> Option<PathBuf> {

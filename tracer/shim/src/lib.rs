@@ -19,6 +19,18 @@ mod loader;
 mod process;
 mod worker;
 
+/// Runs when the shim is loaded, before the program's own code.
+#[used]
+#[unsafe(link_section = ".init_array")]
+static AT_START: extern "C" fn() = {
+    extern "C" fn start() {
+        loader::assembler::restart_to_keep_ptx();
+        let (tell, fail) = (|text: &str| _ = process::tell_once(text), |text: &str| process::fail(text));
+        warpreel_libraries::speak_with(warpreel_libraries::Voice { tell, fail });
+    }
+    start
+};
+
 /// Closes the recording. The loader runs this after the program's exit handlers, which may still call CUDA.
 #[used]
 #[unsafe(link_section = ".fini_array")]

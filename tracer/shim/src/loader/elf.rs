@@ -49,8 +49,13 @@ impl ElfFile {
 
     /// The functions of the CUDA runtime and NVRTC that the file defines, exported or not.
     pub(crate) fn cuda_functions(&self) -> Functions<'_> {
+        self.functions(&[b"cuda", b"__cuda", b"nvrtc"])
+    }
+
+    /// The functions that the file defines whose names start with one of `prefixes`.
+    pub(super) fn functions(&self, prefixes: &[&[u8]]) -> Functions<'_> {
         let mut functions = Functions::new();
-        self.visit_symbols(&[b"cuda", b"__cuda", b"nvrtc"], |name, symbol| {
+        self.visit_symbols(prefixes, |name, symbol| {
             if symbol.st_type() == STT_FUNC && !symbol.is_undefined(LE) {
                 let (address, size) = (symbol.st_value(LE), symbol.st_size(LE));
                 let is_padded = address % FUNCTION_ALIGNMENT == 0;

@@ -3,6 +3,7 @@
 //! - A runtime that is linked statically (nvcc's default, and CuPy's), or loaded by its full path, jumps
 //!   to the shim's functions of the same names.
 //! - NVRTC's calls for machine code jump to its calls for PTX.
+//! - NVIDIA's closed libraries jump to ours, or to a refusal.
 
 use std::collections::BTreeSet;
 use std::ffi::{CStr, OsStr, c_int, c_void};
@@ -12,7 +13,7 @@ use std::sync::{Mutex, OnceLock};
 use std::{io, ptr};
 
 use super::elf::{self, ElfFile, Function, JUMP_BYTES};
-use super::{exports, stripped};
+use super::{exports, libraries, stripped};
 use crate::{host, process};
 
 const PAGE_BYTES: u64 = 4096;
@@ -92,7 +93,8 @@ fn redirect(object: &Object) -> io::Result<()> {
     for (from, to) in NVRTC_REDIRECTS {
         jumps.extend(functions.get(from).zip(functions.get(to).map(|to| object.base + to.address)));
     }
-    write_jumps(object.base, &jumps)
+    write_jumps(object.base, &jumps)?;
+    write_jumps(object.base, &libraries::jumps(&file.functions(&libraries::PREFIXES)))
 }
 
 fn write_jumps(base: u64, jumps: &[(&Function, u64)]) -> io::Result<()> {
