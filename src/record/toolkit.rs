@@ -92,11 +92,17 @@ pub(crate) fn find_ptxas() -> Option<PathBuf> {
     beside_named.and_then(|path| fs::canonicalize(path).ok()).or_else(|| find_tool("ptxas"))
 }
 
-/// One of the toolkit's programs, on the PATH or in CUDA_HOME.
+/// One of the toolkit's programs: on the PATH, in CUDA_HOME, or in the Python environment that we are in.
 fn find_tool(name: &str) -> Option<PathBuf> {
     let homes = [env::var_os("CUDA_HOME"), env::var_os("CUDA_PATH")];
     let mut in_homes = homes.into_iter().flatten().map(|home| Path::new(&home).join("bin").join(name));
-    which::which(name).ok().or_else(|| in_homes.find(|path| path.is_file()))
+    which::which(name).ok().or_else(|| in_homes.find(|path| path.is_file())).or_else(|| {
+        let environment = glob::Pattern::escape(env::current_exe().ok()?.parent()?.parent()?.to_str()?);
+        glob::glob(&format!("{environment}/lib/python3*/*-packages/nvidia/cu13/bin/{name}"))
+            .ok()?
+            .flatten()
+            .next()
+    })
 }
 
 fn nvcc_from_pip() -> Option<PathBuf> {
