@@ -5,6 +5,7 @@ mod cli;
 mod commands;
 mod demo;
 mod design;
+mod diagnosis;
 mod files;
 #[cfg(fuzzing)]
 pub mod fuzzing;

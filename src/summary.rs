@@ -3,8 +3,9 @@
 use std::collections::HashMap;
 use std::io::{self, Write};
 
-use warpreel_formats::results::{ProfileLine, RunResult, Statistic, Status, Totals};
+use warpreel_formats::results::{LaunchResult, ProfileLine, RunResult, Statistic, Status, Totals};
 
+use crate::diagnosis;
 use crate::output::{demangle, printable};
 use crate::table::{Table, grouped, shorten};
 
@@ -24,6 +25,7 @@ pub(crate) fn write(result: &RunResult, design_name: &str, mut out: impl Write) 
     writeln!(out, "{} on {design_name}{mark}\n", printable(&result.program))?;
     let work = if result.launches.len() <= MAX_LAUNCH_ROWS { launches(result) } else { kernels(result) }?;
     write!(out, "{work}\n{}\n{}", stalls(&result.total), memory(&result.total))?;
+    write!(out, "{}", remarks(result)?)?;
     for (heading, lines) in [("<Source line", source_lines(result)), ("<PTX line", ptx_lines(result))] {
         if !lines.is_empty() {
             write!(out, "\n{}", hot_table(heading, &lines, &result.total))?;
@@ -120,6 +122,22 @@ fn memory(total: &Totals) -> String {
     )
 }
 
+/// What holds the longest launch back.
+fn remarks(result: &RunResult) -> io::Result<String> {
+    let mut longest: Option<LaunchResult> = None;
+    for launch in result.launches.iter() {
+        let launch = launch?;
+        if longest.as_ref().is_none_or(|longest| launch.totals.cycles > longest.totals.cycles) {
+            longest = Some(launch);
+        }
+    }
+    Ok(longest.map_or_else(String::new, |launch| {
+        let (kernel, sentences) =
+            (shorten(&demangle(&launch.kernel), KERNEL_WIDTH), diagnosis::remarks(result, &launch));
+        format!("\nThe longest launch is {}, {kernel}.\n{}\n", launch.index, sentences.join("\n"))
+    }))
+}
+
 /// The cost of a line of source or PTX.
 #[derive(serde::Serialize)]
 pub(crate) struct HotLine {
@@ -128,6 +146,8 @@ pub(crate) struct HotLine {
     slots: f64,
     /// The cause that took most of its slots, issuing aside.
     main_stall: String,
+    /// What is wasteful about it, in words.
+    cause: Option<String>,
     l1_accesses: u64,
     l1_misses: u64,
 }
@@ -172,6 +192,7 @@ fn merge(place: String, lines: &[&ProfileLine]) -> HotLine {
         warp_instructions: sum(&|line| line.warp_instructions),
         slots: causes.values().sum(),
         main_stall: stalls.max_by(|a, b| a.1.total_cmp(b.1)).map_or("-", |(cause, _)| cause).to_owned(),
+        cause: diagnosis::cause(lines),
         l1_accesses: sum(&|line| line.statistics.count("l1.accesses").unwrap_or(0)),
         l1_misses: sum(&|line| line.statistics.count("l1.misses").unwrap_or(0)),
     }
@@ -181,8 +202,12 @@ fn hot_table(heading: &str, lines: &[HotLine], total: &Totals) -> Table {
     let mut table = Table::new(["Slots", "<Main stall", "Warp instr.", "L1 accesses", "L1 misses", heading]);
     for line in lines.iter().take(HOT_LINES) {
         let counts = [line.warp_instructions, line.l1_accesses, line.l1_misses].map(grouped);
+        let place = line
+            .cause
+            .as_ref()
+            .map_or_else(|| line.place.clone(), |cause| format!("{}  <- {cause}", line.place));
         let share = percent(line.slots / all_slots(total));
-        table.row([share, line.main_stall.clone()].into_iter().chain(counts).chain([line.place.clone()]));
+        table.row([share, line.main_stall.clone()].into_iter().chain(counts).chain([place]));
     }
     table
 }

@@ -7,7 +7,7 @@ use warpreel_formats::results::RunResult;
 
 use crate::cli::App;
 use crate::files::{Force, Kind, Outputs};
-use crate::report;
+use crate::report::{self, source::Sources};
 use crate::sweep::folder::table_to_report;
 
 #[derive(clap::Args)]
@@ -17,6 +17,12 @@ pub(crate) struct Args {
     /// The page to write. It works offline
     #[arg(short, long, value_name = "FILE.html")]
     output: PathBuf,
+    /// Where to look for the source files of a profile, whose costly lines the page shows
+    #[arg(long, value_name = "DIR", default_value = ".")]
+    source: PathBuf,
+    /// Keep source code out of the page
+    #[arg(long, conflicts_with = "source")]
+    no_source: bool,
     #[command(flatten)]
     force: Force,
 }
@@ -27,7 +33,9 @@ impl Args {
         let page = if input.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("csv")) {
             report::sweep::page(app, &input)?
         } else {
-            report::run::page(app, &RunResult::read(&input)?)?
+            let result = RunResult::read(&input)?;
+            let sources = Sources { folder: self.source, written: input.metadata()?.modified()? };
+            report::run::page(app, &result, (!self.no_source).then_some(&sources))?
         };
         let output = Outputs::new(self.force, [&input]).add(&self.output, Kind::Page, page.extent)?;
         Ok(output.write(page.extent, |out| page.write(out))?.exit_code())

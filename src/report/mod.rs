@@ -4,6 +4,7 @@
 //! only as JSON, and the scripts insert it only as text.
 
 pub(crate) mod run;
+pub(crate) mod source;
 pub(crate) mod sweep;
 
 use std::io::Write;
@@ -37,7 +38,12 @@ impl Page {
             extent = self.extent,
             // With no `<` in it, the data can neither close its element nor open a comment.
             data = self.data.to_string().replace('<', "\\u003c"),
-            widgets = include_str!("assets/widgets.js"),
+            widgets = concat!(
+                include_str!("assets/page.js"),
+                include_str!("assets/chart.js"),
+                include_str!("assets/stalls.js"),
+                include_str!("assets/table.js")
+            ),
             script = self.script,
             version = env!("CARGO_PKG_VERSION"),
         )?;

@@ -4,12 +4,14 @@ use serde_json::json;
 use warpreel_formats::results::RunResult;
 
 use super::Page;
+use super::source::Sources;
 use crate::cli::App;
+use crate::diagnosis::Peaks;
 use crate::files::Extent;
 use crate::output::demangle;
 use crate::summary::{ptx_lines, source_lines};
 
-pub(crate) fn page(app: &App, result: &RunResult) -> std::io::Result<Page> {
+pub(crate) fn page(app: &App, result: &RunResult, sources: Option<&Sources>) -> std::io::Result<Page> {
     let launches = result.launches.to_vec()?;
     let kernels: Vec<_> = launches.iter().map(|launch| demangle(&launch.kernel)).collect();
     let config =
@@ -27,6 +29,8 @@ pub(crate) fn page(app: &App, result: &RunResult) -> std::io::Result<Page> {
         "activity": result.activity,
         "definitions": result.definitions,
         "sourceLines": source_lines(result),
+        "sources": sources.map_or(Vec::new(), |sources| sources.listings(result)),
+        "peaks": Peaks::of(result),
         "ptxLines": ptx_lines(result),
         "config": config.collect::<Vec<_>>(),
     });

@@ -1,20 +1,25 @@
 //! The data of a sweep's report.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use anyhow::ensure;
 use serde_json::{Value, json};
-use warpreel_formats::results::RunResult;
+use warpreel_formats::results::{Definition, RunResult};
 
 use super::Page;
 use crate::cli::App;
 use crate::files::{Extent, folder_of};
 use crate::sweep::sheet::Sheet;
-use crate::sweep::table::means;
 
 /// Columns that hold words even where they look like numbers, as do all from `warnings` on.
 const TEXT_COLUMNS: [&str; 4] = ["trace", "design", "status", "baseline"];
+
+const SCRIPT: &str = concat!(
+    include_str!("assets/points.js"),
+    include_str!("assets/keys.js"),
+    include_str!("assets/sweep.js")
+);
 
 pub(crate) fn page(app: &App, path: &Path) -> anyhow::Result<Page> {
     let sheet = Sheet::read(path)?;
@@ -24,24 +29,15 @@ pub(crate) fn page(app: &App, path: &Path) -> anyhow::Result<Page> {
         "{} has rows of several builds, whose numbers do not compare; run one sweep over them all",
         path.display()
     );
-    let [trace, design, speedup, baseline] =
-        ["trace", "design", "speedup", "baseline"].map(|name| sheet.column(name).unwrap_or(0));
+    ensure!(
+        sheet.column("baseline_design").is_none_or(|baseline| first_rows(&sheet, baseline).len() == 1),
+        "{} has speed-ups over several baselines, which do not compare; run one sweep over them all",
+        path.display()
+    );
+    let [trace, design] = ["trace", "design"].map(|name| sheet.column(name).unwrap_or(0));
     let traces = first_rows(&sheet, trace);
-    let speedups: HashMap<_, _> =
-        sheet.rows.iter().map(|row| ((&row[trace], &row[design]), row[speedup].parse().ok())).collect();
-    let designs = first_rows(&sheet, design).into_iter().map(|row| {
-        let values: Vec<_> =
-            sheet.keys.clone().map(|key| app.readable_value(&sheet.columns[key], &row[key])).collect();
-        let speedup_on = |other: &&[String]| speedups.get(&(&other[trace], &row[design])).copied().flatten();
-        json!({
-            "name": row[design],
-            "values": values,
-            "baseline": row[baseline].eq_ignore_ascii_case("true"),
-            "means": means(traces.iter().map(speedup_on)),
-        })
-    });
-    let words =
-        ["warnings", "error", "result"].into_iter().find_map(|name| sheet.column(name)).unwrap_or(usize::MAX);
+    let designs = first_rows(&sheet, design).into_iter().map(|row| describe(app, &sheet, row, &row[design]));
+    let words = sheet.first_words();
     let is_text = sheet
         .columns
         .iter()
@@ -58,14 +54,36 @@ pub(crate) fn page(app: &App, path: &Path) -> anyhow::Result<Page> {
         "traces": traces.iter().map(|row| &row[trace]).collect::<Vec<_>>(),
         "designs": designs.collect::<Value>(),
         "rows": rows.collect::<Value>(),
-        "units": units(&sheet, folder_of(path)),
+        "baseline": baseline(&sheet),
+        "definitions": definitions(&sheet, folder_of(path)),
     });
     let extents = sheet.extents();
     let extent = match extents.values().any(|&row| row == Extent::Empty) {
         true => Extent::Partial,
         false => extents.into_values().max().unwrap_or(Extent::Empty),
     };
-    Ok(Page { data, script: include_str!("assets/sweep.js"), extent })
+    Ok(Page { data, script: SCRIPT, extent })
+}
+
+/// What the charts need of a design, from one of its rows.
+fn describe(app: &App, sheet: &Sheet, row: &[String], name: &str) -> Value {
+    let keys = || sheet.keys.clone().map(|key| (&sheet.columns[key], &row[key]));
+    json!({
+        "name": name,
+        "inGrid": name.contains('='),
+        "config": sheet.column("config").map(|config| &row[config]),
+        "values": keys().map(|(key, cell)| app.readable_value(key, cell)).collect::<Vec<_>>(),
+        "numbers": keys().map(|(_, cell)| cell.parse::<f64>().ok()).collect::<Vec<_>>(),
+    })
+}
+
+/// The design that the speed-ups are over, if the table still tells.
+fn baseline(sheet: &Sheet) -> Option<&str> {
+    if let Some(named) = sheet.column("baseline_design") {
+        return Some(&sheet.rows[0][named]);
+    }
+    let (design, flag) = (sheet.column("design")?, sheet.column("baseline")?);
+    sheet.rows.iter().find(|row| row[flag].eq_ignore_ascii_case("true")).map(|row| row[design].as_str())
 }
 
 /// The first row with each value of a column.
@@ -82,19 +100,16 @@ fn typed(cell: &str, is_text: bool) -> Value {
     }
 }
 
-/// The units of the columns. Those of the statistics come from a stored point, if one is still beside the table.
-fn units(sheet: &Sheet, folder: &Path) -> BTreeMap<String, String> {
+/// What the columns mean. Those of the statistics come from a stored point, if one is still beside the table.
+fn definitions(sheet: &Sheet, folder: &Path) -> BTreeMap<String, Definition> {
     let files = sheet
         .column("result")
         .into_iter()
         .flat_map(|column| sheet.rows.iter().map(move |row| folder.join(&row[column])));
     let stored = files.filter(|file| file.is_file()).find_map(|file| RunResult::read(&file).ok());
-    let declared =
-        stored.unwrap_or_default().definitions.into_iter().map(|(name, definition)| (name, definition.unit));
-    declared
-        .chain(
-            [("cycles", "core cycles"), ("time_us", "µs")]
-                .map(|(name, unit)| (name.to_owned(), unit.to_owned())),
-        )
-        .collect()
+    let mut definitions = stored.unwrap_or_default().definitions;
+    for (name, unit) in [("cycles", "core cycles"), ("time_us", "µs")] {
+        definitions.insert(name.into(), Definition { unit: unit.into(), ..Definition::default() });
+    }
+    definitions
 }

@@ -21,7 +21,8 @@ pub(super) const BEFORE_KEYS: [&str; 2] = ["trace", "design"];
 pub(super) const AFTER_KEYS: [&str; 7] =
     ["status", "baseline", "cycles", "time_us", "speedup", "warp_instructions", "thread_instructions"];
 /// The options of the replay follow these.
-const LAST: [&str; 7] = ["warnings", "error", "result", "trace_hash", "build", "config", "set"];
+const LAST: [&str; 8] =
+    ["warnings", "error", "result", "trace_hash", "build", "config", "set", "baseline_design"];
 
 /// A sweep's rows: for each trace, each design in order.
 pub(crate) struct Table {
@@ -134,6 +135,7 @@ impl Table {
         )?;
 
         let key_cells: Vec<_> = sweep.designs.all.iter().map(|design| key_cells(app, design, keys)).collect();
+        let baseline = &sweep.designs.all[sweep.designs.baseline].name;
         for row in &self.rows {
             let names = [&sweep.traces[row.trace].name, &sweep.designs.all[row.design].name];
             let mut cells: Vec<String> = names.map(|name| as_text(name).into_owned()).into();
@@ -156,7 +158,7 @@ impl Table {
                 sweep.traces[row.trace].opened.as_ref().map(|it| it.trace.hash()).unwrap_or_default();
             cells.extend(last);
             cells.extend(
-                [&trace_hash, build_id(), &design.config_name, &design.set]
+                [&trace_hash, build_id(), &design.config_name, &design.set, baseline]
                     .map(|it| as_text(it).into_owned()),
             );
             csv.write_record(cells.iter().chain(options.iter().map(|(_, cell)| cell)))?;

@@ -1,158 +1,134 @@
 // The report of a sweep.
 
 const MAX_STALL_BARS = 40;
-const MAX_LINES = 12;
-const SYMBOLS = ["circle", "square", "diamond", "triangle-up", "x", "cross", "star"];
-const { traces, designs, keys } = data;
-const column = (name) => data.columns.indexOf(name);
-const [TRACE, DESIGN, STATUS, SPEEDUP] = ["trace", "design", "status", "speedup"].map(column);
-const rowsByPoint = new Map(data.rows.map((row) => [JSON.stringify([row[TRACE], row[DESIGN]]), row]));
-const rowOf = (trace, design) => rowsByPoint.get(JSON.stringify([trace, design.name])) ?? [];
-const statisticsOf = (row) => Object.fromEntries(data.columns.map((name, at) => [name, row[at]]));
-const baseline = designs.find((design) => design.baseline) ?? designs[0];
-const ranked = [...designs].sort((a, b) => (b.means?.[0] ?? 0) - (a.means?.[0] ?? 0));
-const SPEEDUP_TITLE = "Speed-up over the baseline (×)";
+const FIRST_DESIGNS = 6;
+const MAX_POINTS_LISTED = 50;
+const baseline = designs.find((design) => design.name === data.baseline);
+const messagesOf = (row) => [cellOf(row, "error"), ...(cellOf(row, "warnings")?.split(" | ") ?? [])].filter(Boolean);
 
-// A grid design's name spells out every key; its values alone make a shorter label.
-const shortName = (design) => (design.name.includes("=") ? design.values.join(" · ") : design.name);
-const keyNote = keys.length > 0 ? ` Designs are labelled ${keys.join(" · ")}.` : "";
-
-function speedups() {
-  const node = section("Speed-up per trace", `Time on the baseline over time on the design.${keyNote}`);
-  const options = ranked.map(shortName);
+function perTrace() {
+  const node = section("Designs side by side", "A speed-up is the time on the baseline over the time on the design.");
   const others = ranked.filter((design) => design !== baseline);
-  const defaults = [others[0], others[Math.floor(others.length / 2)], others.at(-1)].slice(0, Math.max(1, others.length));
-  const menus = defaults.map((design, at) => ({ label: `Design ${at + 1}`, options, chosen: Math.max(0, ranked.indexOf(design)) }));
-  const names = [...traces, "geometric mean", "harmonic mean"];
-  const upright = (x) => ({ type: "line", xref: "x", yref: "paper", x0: x, x1: x, y0: 0, y1: 1, line: { color: OTHER_COLOUR } });
-  const level = { type: "line", xref: "paper", x0: 0, x1: 1, y0: 1, y1: 1, line: { dash: "dot", width: 1 } };
-  chart(node, "speedup", menus, (...chosen) => [
-    [...new Set(chosen)].map((rank) => ({
+  const step = Math.max(1, (others.length - 1) / (FIRST_DESIGNS - 1));
+  const first = Array.from({ length: FIRST_DESIGNS }, (_, at) => designs.indexOf(others[Math.round(at * step)] ?? ranked[0]));
+  const menus = [{ label: "Statistic", options: metrics }, { label: "Choose designs", options: designs.map(shortName), chosen: first }];
+  chart(node, menus, (metricAt, chosen) => {
+    const [metric, shown] = [metrics[metricAt], chosen.map((at) => designs[at])];
+    const means = traces.length > 1 ? meansOf(metric) : [];
+    const points = shown.map((design) => {
+      const rows = traces.map((trace) => rowOf(trace, design));
+      return [...rows.map((row) => pointOf([row], metric)), ...means.map((mean) => pointOf(rows, metric, mean))];
+    });
+    const bars = points.map((line, rank) => ({
       type: "bar",
-      name: plain(options[rank]),
-      y: [...traces.map((trace) => rowOf(trace, ranked[rank])[SPEEDUP]), ...(ranked[rank].means ?? [])],
-      hovertemplate: "%{y:.3f}×",
-    })),
-    { showlegend: true, shapes: [level, upright(traces.length - 0.5)], xaxis: namedAxis(names), yaxis: { title: SPEEDUP_TITLE } },
-  ]);
-}
-
-function rankings() {
-  const best = traces.map((trace) => {
-    const speedup = (design) => rowOf(trace, design)[SPEEDUP] ?? 0;
-    const winner = designs.reduce((winner, design) => (speedup(design) > speedup(winner) ? design : winner), baseline);
-    const row = rowOf(trace, winner);
-    return row[SPEEDUP] == null ? [trace, null, null, "no speed-up can be given"] : [trace, row[SPEEDUP], row[column("cycles")], winner.name];
-  });
-  table(section("Best design per trace", "A tie goes to the baseline, then to the earlier design."), ["Trace", "Speed-up", "Cycles", "Design"], best);
-  const means = ranked.map((design) => [...(design.means ?? [null, null]), design.name]);
-  table(section("Designs", "A design has means only if every trace has a speed-up on it."), ["Geometric mean", "Harmonic mean", "Design"], means);
-}
-
-const mean = (values) => sum(values) / values.length;
-const geometricMean = (values) => Math.exp(mean(values.map(Math.log)));
-
-// The values that a key takes, numbers in rising order.
-function valuesOf(key, grid) {
-  const raw = (design) => rowOf(traces[0], design)[column(keys[key])];
-  const sorted = typeof raw(grid[0]) === "number" ? [...grid].sort((a, b) => raw(a) - raw(b)) : grid;
-  return [...new Set(sorted.map((design) => design.values[key]))];
-}
-
-function overKeys() {
-  // Named designs may differ in keys that have no column, so they stay out of a grid's averages.
-  const unnamed = designs.filter((design) => design.name.includes("="));
-  const grid = unnamed.length > 1 ? unnamed : designs;
-  const varied = [...keys.keys()].filter((key) => valuesOf(key, grid).length > 1);
-  if (varied.length === 0) return;
-  const isNumber = (name) => data.rows.some((row) => typeof row[column(name)] === "number");
-  const metrics = ["speedup", ...data.columns.slice(STATUS).filter((name) => name !== "speedup" && isNumber(name))];
-  const titleOf = (metric) => (metric === "speedup" ? SPEEDUP_TITLE : data.units[metric] ? `${metric} (${data.units[metric]})` : metric);
-  const menus = [
-    { label: "Statistic", options: metrics },
-    { label: "Trace", options: ["all traces", ...traces] },
-    { label: "Across", options: varied.map((key) => keys[key]) },
-    { label: "Against", options: [...varied.map((key) => keys[key]), "trace"], chosen: 1 },
-    { label: "Form", options: ["lines", "heat map"] },
-  ];
-  const note = "Each point is a mean over the traces and keys not shown: geometric for the speed-up, otherwise arithmetic.";
-  chart(section("Over the varied keys", note), "keys", menus, (metricAt, traceAt, acrossAt, againstAt, form) => {
-    const [metric, across, against] = [metrics[metricAt], varied[acrossAt], varied[againstAt]];
-    const [at, average] = [column(metric), metric === "speedup" ? geometricMean : mean];
-    const chosenTraces = traceAt === 0 ? traces : [traces[traceAt - 1]];
-    const byTrace = against === undefined || against === across;
-    const [xs, ys] = [valuesOf(across, grid), byTrace ? chosenTraces : valuesOf(against, grid)];
-    const cells = ys.map(() => xs.map(() => []));
-    const [xAt, yAt] = [xs, ys].map((names) => new Map(names.map((name, position) => [name, position])));
-    for (const design of grid) {
-      for (const trace of chosenTraces) {
-        cells[yAt.get(byTrace ? trace : design.values[against])][xAt.get(design.values[across])].push(rowOf(trace, design)[at]);
-      }
-    }
-    const z = cells.map((line) => line.map((values) => (values.length === 0 || values.some((value) => value == null) ? null : average(values))));
-    const [xaxis, yName] = [namedAxis(xs, { title: keys[across] }), byTrace ? "trace" : keys[against]];
-    if (form === 1 || ys.length > MAX_LINES) {
-      const texttemplate = xs.length <= 16 && ys.length <= 30 ? "%{z:.3~r}" : "";
-      const colorbar = { title: { text: plain(titleOf(metric)), side: "right" } };
-      const height = Math.min(800, Math.max(400, 24 * ys.length));
-      return [[{ type: "heatmap", z, colorscale: "Cividis", texttemplate, colorbar }], { height, xaxis, yaxis: namedAxis(ys, { title: yName }) }];
-    }
-    const line = (y, rank) => ({ y, name: plain(byTrace ? ys[rank] : `${yName}=${ys[rank]}`), mode: "lines+markers", marker: { size: 9, symbol: SYMBOLS[rank % SYMBOLS.length] } });
-    return [z.map(line), { showlegend: true, xaxis, yaxis: { title: titleOf(metric) } }];
+      name: labelOf(shortName(shown[rank])),
+      y: line.map((point) => point?.value ?? null),
+      error_y: errorBars(line),
+      text: line.map((point) => point?.marks ?? ""),
+      textposition: "outside",
+      constraintext: "none",
+      cliponaxis: false,
+      marker: { color: colourOf(rank) },
+      hovertemplate: "%{y:,.4~r}",
+    }));
+    const divider = { type: "line", yref: "paper", x0: traces.length - 0.5, x1: traces.length - 0.5, y0: 0, y1: 1, line: { color: GREY } };
+    const level = { type: "line", xref: "paper", x0: 0, x1: 1, y0: 1, y1: 1, line: { dash: "dot", width: 1 } };
+    const shapes = [means.length > 0 && divider, metric === "speedup" && level].filter(Boolean);
+    const xaxis = namedAxis([...traces, ...means.map((mean) => `${mean} mean`)]);
+    const meanNote = means.length > 0 && `The ${means.join(" and ")} means are over all ${traces.length} traces; a design that lacks one has none.`;
+    return {
+      traces: bars,
+      layout: { height: 400 + (isNarrow() ? 18 : 4) * Math.min(shown.length, 20), showlegend: true, shapes, xaxis, yaxis: { title: titleOf(metric) } },
+      sentences: [tracesNote(traces), labelsNote(shown), baselineNote(metric), meanNote, ...pointsKey(points)],
+      name: [metric, "by-trace", ...keys],
+    };
   });
 }
 
 function stalls() {
-  const shown = designs.length > MAX_STALL_BARS ? [...new Set([baseline, ...ranked.slice(0, MAX_STALL_BARS - 1)])] : designs;
+  const best = distinct([baseline, ...ranked].filter(Boolean)).slice(0, MAX_STALL_BARS);
+  const shown = designs.length > MAX_STALL_BARS ? best : designs;
   const which = shown.length < designs.length ? " The baseline and the best designs are shown." : "";
-  const node = section("Stalls", `Every issue slot of every cycle is charged to one cause.${which}${keyNote}`);
+  const node = section("Stalls", `Every issue slot of every cycle is charged to one cause.${which}`);
   const options = [...traces.map((trace) => `${trace}, on each design`), ...shown.map((design) => `each trace, on ${shortName(design)}`)];
-  const chosen = traces.length > 1 ? traces.length + shown.indexOf(baseline) : 0;
-  chart(node, "stalls", [{ label: "Show", options, chosen }], (view) =>
-    stallBars(
-      view < traces.length
-        ? shown.map((design) => [shortName(design), statisticsOf(rowOf(traces[view], design))])
-        : traces.slice(0, 4 * MAX_STALL_BARS).map((trace) => [trace, statisticsOf(rowOf(trace, shown[view - traces.length]))]),
-    ),
-  );
+  const chosen = traces.length > 1 ? traces.length + Math.max(0, shown.indexOf(baseline)) : 0;
+  chart(node, [{ label: "Show", options, chosen }, SCALE_MENU], (view, scaled) => {
+    const [trace, design] = [traces[view], shown[view - traces.length]];
+    const named = design
+      ? traces.slice(0, 4 * MAX_STALL_BARS).map((trace) => [trace, rowOf(trace, design)])
+      : shown.map((design) => [shortName(design), rowOf(trace, design)]);
+    const statuses = named.map(([, row]) => cellOf(row, "status"));
+    const bars = named.map(([name, row], at) => ({
+      name: `${marksOf([statuses[at]])} ${name}`.trim(),
+      statistics: Object.fromEntries(data.columns.map((name, at) => [name, row[at]])),
+      time: cellOf(row, "time_us") ?? 0,
+    }));
+    return {
+      ...stallBars(bars, scaled && "Time (µs), divided as the issue slots are"),
+      sentences: [...(design ? [`Design: ${design.name}.`] : [tracesNote([trace]), labelsNote(shown)]), ...marksKey(statuses)],
+      name: ["stalls", design?.name ?? trace],
+    };
+  });
+  causeDefinitions(node);
 }
 
-function points() {
+function rankings() {
+  const best = traces.map((trace) => {
+    const speedup = (design) => cellOf(rowOf(trace, design), "speedup") ?? 0;
+    const winner = designs.reduce((winner, design) => (speedup(design) > speedup(winner) ? design : winner), baseline ?? designs[0]);
+    const cells = ["speedup", "cycles", "status"].map((name) => cellOf(rowOf(trace, winner), name));
+    return cells[0] == null ? [trace, null, null, null, "no speed-up can be given"] : [trace, ...cells, winner.name];
+  });
+  const note = "A tie goes to the baseline, then to the earlier design.";
+  table(section("Best design per trace", note), ["Trace", "Speed-up", "Cycles", "Status", "Design"], best);
+  const statusOf = (design) => distinct(traces.map((trace) => cellOf(rowOf(trace, design), "status") ?? "missing")).join(", ");
+  const means = ranked.map((design) => [scores.get(design), meanSpeedup(design, "harmonic"), statusOf(design), design.name]);
+  const titles = ["Geometric mean", "Harmonic mean", "Status", "Design"];
+  table(section("Designs", "A design has means only if every trace has a speed-up on it."), titles, means);
+}
+
+function allPoints() {
   const node = section("All points", "Click a heading to sort. Sizes are in bytes and clocks in hertz.");
-  const main = ["trace", "design", "status", "speedup", "cycles", "ipc", "occupancy", "l1.miss_rate", "l2.miss_rate", "dram.utilization", "error"];
+  const first = ["trace", "design", "status", "warnings"];
+  const usual = ["speedup", "speedup_low", "speedup_high", "cycles", "ipc", "occupancy", "l1.miss_rate", "l2.miss_rate", "dram.utilization"];
+  const folded = (lines) => (lines.length > 0 ? { summary: counted(lines.length, "warning"), lines } : null);
   const toggle = element(node, "button");
   const holder = element(node, "div");
   let all = true;
   toggle.onclick = () => {
     all = !all;
     toggle.textContent = all ? "Show the main columns" : "Show every column";
-    const shown = all ? [...data.columns.keys()] : main.map(column).filter((at) => at >= 0);
+    const shown = distinct([...first, ...(all ? data.columns : usual).filter((name) => columns.has(name) && name !== "error")]);
     holder.replaceChildren();
-    table(holder, shown.map((at) => data.columns[at]), data.rows.map((row) => shown.map((at) => row[at])));
+    table(holder, shown, data.rows.map((row) => shown.map((name) => (name === "warnings" ? folded(messagesOf(row)) : cellOf(row, name)))));
   };
   toggle.onclick();
 }
 
-function messages() {
-  const texts = new Map();
+function groupedWarnings() {
+  const covered = new Map();
   for (const row of data.rows) {
-    for (const text of [row[column("error")], ...(row[column("warnings")]?.split(" | ") ?? [])]) {
-      if (text && !texts.has(text)) texts.set(text, `${row[TRACE]} on ${row[DESIGN]}: ${text}`);
+    for (const text of distinct(messagesOf(row))) {
+      if (!covered.has(text)) covered.set(text, []);
+      covered.get(text).push(`${cellOf(row, "trace")} on ${cellOf(row, "design")}`);
     }
   }
-  return [...texts.values()];
+  const lines = (points) => (points.length > MAX_POINTS_LISTED ? [...points.slice(0, MAX_POINTS_LISTED), "and more"] : points);
+  const widest = [...covered].sort(([, a], [, b]) => b.length - a.length);
+  return widest.map(([text, points]) => [`${readable(points.length)} of ${counted(data.rows.length, "point")}: ${text}`, lines(points)]);
 }
 
-const count = (status) => data.rows.filter((row) => row[STATUS] === status).length;
-heading("Design study", `Baseline: ${baseline.name}`, [
+const count = (status) => data.rows.filter((row) => cellOf(row, "status") === status).length;
+const rowsGone = data.baseline != null && !baseline ? ", whose rows are not in this table" : "";
+heading("Design study", `Baseline: ${baselineName}${rowsGone}`, [
   ["traces", traces.length],
   ["designs", designs.length],
-  ...["complete", "capped", "partial", "failed", "pending"].filter(count).map((status) => [`${status} points`, count(status)]),
-  ["best mean speed-up", ranked[0].means ? `${ranked[0].means[0].toFixed(2)}×` : "-"],
+  ...distinct(data.rows.map((row) => cellOf(row, "status"))).map((status) => [`${status} points`, count(status)]),
+  ["best mean speed-up", scores.get(ranked[0]) == null ? "-" : `${scores.get(ranked[0]).toFixed(2)}×`],
 ]);
-warnings(messages());
-speedups();
+warnings(groupedWarnings());
+perTrace();
 overKeys();
 stalls();
 rankings();
-points();
+allPoints();
