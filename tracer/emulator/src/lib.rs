@@ -15,6 +15,7 @@ mod memory;
 mod numeric;
 mod program;
 mod run;
+pub mod tensor_map;
 pub mod texture;
 
 pub use fault::{Fault, FaultKind};

@@ -212,6 +212,12 @@ pub struct LaunchBounds {
     pub max_registers: Option<u32>,
     /// `.reqnctapercluster`
     pub required_cluster: Option<[u32; 3]>,
+    /// `.maxclusterrank`
+    pub max_cluster_blocks: Option<u32>,
+    /// `.explicitcluster`: a launch must have a cluster's shape.
+    pub needs_cluster: bool,
+    /// `.blocksareclusters`: a launch's grid counts clusters.
+    pub counts_clusters: bool,
 }
 
 /// A scalar register. A vector register is one of these for each element.

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use serde::{Deserialize, Serialize};
-use warpreel_formats::trace::{Dim3, LaunchWriter, WARP_SIZE};
+use warpreel_formats::trace::{Dim3, LaunchWriter, WARP_SIZE, limits};
 
 pub use self::suspended::Suspended;
 use crate::fault::{Fault, FaultKind};
@@ -107,6 +107,12 @@ impl Grid {
                 spec.parameters.len()
             ));
         }
+        spec.cluster = spec.cluster.or(kernel.info().bounds.required_cluster.map(Dim3));
+        let cluster = spec.cluster.unwrap_or_default();
+        let divides = spec.grid.0.iter().zip(cluster.0).all(|(blocks, extent)| blocks.is_multiple_of(extent));
+        if !divides || cluster.count() > limits::CLUSTER_BLOCKS {
+            return refuse(format!("a grid of {} blocks can have no clusters of {cluster}", spec.grid));
+        }
         // A compiler may load a small parameter together with its padding.
         spec.parameters.resize(spec.parameters.len().next_multiple_of(16), 0);
         let (memory, thread_indices) = (Arc::clone(kernel.program().memory()), thread_indices(spec.block));
@@ -115,6 +121,7 @@ impl Grid {
             memory,
             spec,
             thread_indices,
+            cluster_blocks: cluster.count() as usize,
             shared_bytes,
             workspace: 0,
             waits: Default::default(),
@@ -144,7 +151,8 @@ impl Grid {
             let mut stop = self.run_workers(&mut controls, 1, SERIAL_START.saturating_sub(done))?;
             if stop == Stop::Paused && self.may_run_in_parallel() {
                 let unfinished = self.launch.spec.grid.count() - self.state.counts.blocks;
-                let threads = (controls.threads as u64).min(unfinished) as usize;
+                let threads =
+                    (controls.threads as u64).min(unfinished / self.launch.cluster_blocks as u64) as usize;
                 stop = self.run_workers(&mut controls, threads, u64::MAX)?;
             }
             if stop != Stop::Paused {
@@ -274,7 +282,10 @@ impl Grid {
         }
         let fault = faults.into_iter().min_by_key(|&(block, _)| block);
         if is_parallel {
-            state.resident.make_contiguous().sort_by_key(|block| block.state.number);
+            state
+                .resident
+                .make_contiguous()
+                .sort_by_key(|block| self.launch.cluster_of(block.state.number).0);
             output.sort_by_key(|&(block, _)| block);
             output.retain(|(block, _)| fault.as_ref().is_none_or(|(last, _)| block <= last));
         }

@@ -1,6 +1,6 @@
 //! Copies that do not hold the warp.
 
-use warpreel_formats::trace::{CacheOperator, Space};
+use warpreel_formats::trace::CacheOperator;
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum AsyncCopy {
@@ -9,11 +9,6 @@ pub(crate) enum AsyncCopy {
     Copy {
         bytes: u8,
         cache: CacheOperator,
-    },
-    /// `= to, from, bytes, mbarrier?`
-    Bulk {
-        to: Space,
-        from: Space,
     },
     Commit,
     /// Waits until at most this many groups are in flight.

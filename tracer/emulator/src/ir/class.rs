@@ -1,14 +1,14 @@
 //! What an instruction asks of the hardware, in the trace's terms.
 
 use warpreel_formats::trace::{
-    Arithmetic, CacheOperator, MatrixOp, MatrixType, MemoryOp, NumberKind, OpClass, Space,
+    Arithmetic, CacheOperator, Group, MatrixOp, MatrixType, MemoryOp, NumberKind, OpClass, Space,
 };
 use warpreel_ptx::Type;
 
 use super::{
-    Approximation, AsyncCopy, Builtin, Callee, Chained, Collective, Control, Element, Float, FloatArithmetic,
-    Instruction, Integer, Matrix, Mbarrier, MbarrierAction, Memory, Opcode, Order, Paired, SurfaceAction,
-    Texture,
+    Approximation, AsyncCopy, Builtin, Bulk, Callee, Chained, Cluster, Collective, Control, Element, Float,
+    FloatArithmetic, Instruction, Integer, Matrix, Mbarrier, MbarrierAction, Memory, Opcode, Order, Paired,
+    SurfaceAction, Texture, WARPGROUP_ROWS, Warpgroup,
 };
 use crate::numeric::format::Format;
 
@@ -41,6 +41,15 @@ impl Instruction {
             Opcode::Memory(memory) => of_memory(memory),
             Opcode::AsyncCopy(copy) => of_copy(copy),
             Opcode::Mbarrier(Mbarrier::Act { action, .. }) => of_mbarrier(action),
+            Opcode::Warpgroup(Warpgroup::Multiply(product)) => OpClass::Matrix(product.multiply_adds()),
+            Opcode::Warpgroup(Warpgroup::Commit) => OpClass::GroupCommit(Group::Matrix),
+            Opcode::Warpgroup(Warpgroup::Wait(groups)) => OpClass::GroupWait(Group::Matrix, *groups),
+            Opcode::Bulk(Bulk::Copy(copy)) => OpClass::BulkCopy(copy.kind),
+            Opcode::Bulk(Bulk::Send { reduction: Some(_), .. }) => OpClass::Reduction,
+            Opcode::Bulk(_) => OpClass::Store,
+            Opcode::Cluster(Cluster::Arrive) => OpClass::ClusterArrive,
+            Opcode::Cluster(Cluster::Wait) => OpClass::ClusterWait,
+            Opcode::Timing(class) => *class,
             Opcode::Control(control) => of_control(control),
             Opcode::Bits(_)
             | Opcode::Compare(_)
@@ -49,6 +58,7 @@ impl Instruction {
             | Opcode::Move(_)
             | Opcode::Texture(Texture::Query { .. })
             | Opcode::Mbarrier(Mbarrier::PendingCount)
+            | Opcode::Cluster(Cluster::MapAddress | Cluster::RankOfAddress)
             | Opcode::Nothing
             | Opcode::Refused(_) => OpClass::Simple,
         }
@@ -78,9 +88,11 @@ impl Instruction {
                 shaped(GLOBAL, surface.element.bytes(), surface.count, surface.cache)
             }
             Opcode::AsyncCopy(AsyncCopy::Copy { bytes, cache }) => in_words(GLOBAL, bytes, cache),
-            Opcode::AsyncCopy(AsyncCopy::Bulk { to, from }) => {
-                in_words(Some(if to == Space::Global { to } else { from }), 16, CacheOperator::Global)
+            Opcode::Bulk(Bulk::Send { space, element, count, .. }) => {
+                shaped(space, element.bytes(), count, CacheOperator::All)
             }
+            Opcode::Bulk(Bulk::ReplaceField { space, .. }) => in_words(space, 4, CacheOperator::All),
+            Opcode::Bulk(Bulk::PublishMap) => in_words(GLOBAL, 4, CacheOperator::Global),
             Opcode::Mbarrier(Mbarrier::Act { space, .. }) => shaped(space, 8, 1, CacheOperator::All),
             _ => None,
         }
@@ -107,6 +119,16 @@ impl Instruction {
                     (matrix_type(a.element), matrix_type(result.element), product.sparse.is_some());
                 Some(MatrixOp { m, n, k, input, accumulator, sparse, ..MatrixOp::default() })
             }
+            Opcode::Warpgroup(Warpgroup::Multiply(product)) => Some(MatrixOp {
+                m: WARPGROUP_ROWS as u16,
+                n: product.columns as u16,
+                k: product.depth() as u16,
+                input: matrix_type(product.left),
+                accumulator: matrix_type(product.sum),
+                sparse: product.sparse.is_some(),
+                warpgroup: true,
+                a_in_shared: product.left_in_shared,
+            }),
             _ => None,
         }
     }
@@ -182,9 +204,7 @@ fn of_memory(memory: &Memory) -> OpClass {
 
 fn of_copy(copy: &AsyncCopy) -> OpClass {
     match *copy {
-        AsyncCopy::Bulk { to: Space::Global, .. } => OpClass::Store,
-        AsyncCopy::Copy { .. } | AsyncCopy::Bulk { from: Space::Global, .. } => OpClass::AsyncCopy,
-        AsyncCopy::Bulk { .. } => OpClass::Load,
+        AsyncCopy::Copy { .. } => OpClass::AsyncCopy,
         AsyncCopy::Commit => OpClass::AsyncCommit,
         AsyncCopy::Wait(groups) => OpClass::AsyncWait(groups),
     }

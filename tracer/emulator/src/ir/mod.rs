@@ -7,7 +7,9 @@
 
 mod async_copy;
 mod bits;
+mod bulk;
 mod class;
+mod cluster;
 mod collective;
 mod compare;
 mod control;
@@ -22,14 +24,18 @@ mod moves;
 mod operand;
 mod texture;
 mod video;
+mod warpgroup;
 mod watch;
 
 use std::sync::Arc;
 
+use warpreel_formats::trace::OpClass;
 use warpreel_ptx::Type;
 
 pub(crate) use self::async_copy::AsyncCopy;
 pub(crate) use self::bits::{Bits, CountMode, Logic};
+pub(crate) use self::bulk::{Bulk, BulkCopy, Extent};
+pub(crate) use self::cluster::Cluster;
 pub(crate) use self::collective::{Collective, Fold, Shuffle, Vote};
 pub(crate) use self::compare::{Compare, Comparison, Relation};
 pub(crate) use self::control::{Builtin, Call, Callee, Control, Passed, ReductionKind};
@@ -44,6 +50,7 @@ pub(crate) use self::moves::Move;
 pub(crate) use self::operand::{LaneSet, Operand, Register, Special, Value};
 pub(crate) use self::texture::{Boundary, Fetch, Surface, SurfaceAction, Texture};
 pub(crate) use self::video::{Part, Video, VideoFunction};
+pub(crate) use self::warpgroup::{WARPGROUP_ROWS, Warpgroup, WarpgroupProduct};
 pub(crate) use self::watch::{Check, Poll, Watch};
 
 /// One PTX instruction.
@@ -85,11 +92,16 @@ pub(crate) enum Opcode {
     Move(Move),
     Collective(Collective),
     Matrix(Matrix),
+    Warpgroup(Warpgroup),
     Texture(Texture),
     Memory(Memory),
     AsyncCopy(AsyncCopy),
+    Bulk(Bulk),
     Mbarrier(Mbarrier),
+    Cluster(Cluster),
     Control(Control),
+    /// It changes no value, and matters only to replay.
+    Timing(OpClass),
     /// It only waits for its members, or gives advice that has no effect.
     Nothing,
     /// It cannot run, for this reason. It stops only a thread that comes to it.
@@ -129,10 +141,7 @@ impl Instruction {
 
     /// Whether it can add a sync point to the trace, which must then have every step before it.
     pub fn may_sync(&self) -> bool {
-        matches!(
-            self.opcode,
-            Opcode::Mbarrier(_) | Opcode::AsyncCopy(AsyncCopy::Bulk { .. }) | Opcode::Control(Control::Sleep)
-        )
+        matches!(self.opcode, Opcode::Mbarrier(_) | Opcode::Bulk(_) | Opcode::Control(Control::Sleep))
     }
 
     /// Whether it reads a clock, which must then count every instruction before it.

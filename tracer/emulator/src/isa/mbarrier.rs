@@ -115,9 +115,9 @@ pub(super) fn emit(e: &mut Emitter, mbarrier: Mbarrier) {
     }
 }
 
-/// Tells the barrier at a shared address that a bulk copy is done.
+/// Tells the barrier at an address in [`Space::Cluster`] that a bulk copy is done.
 pub(super) fn complete_bytes(machine: &mut Machine, lane: usize, address: u64, bytes: u64) -> Executed {
-    let space = Some(Space::Shared);
+    let space = Some(Space::Cluster);
     let ((), completed) =
         change(machine, space, lane, address, |state| state.add_bytes(bytes.wrapping_neg()))?;
     machine.note_mbarrier(space, address, BarrierEvent::Signalled { after_copies: true, completed });

@@ -8,6 +8,8 @@ mod approximate;
 mod async_copy;
 mod atomic;
 mod bits;
+mod bulk;
+mod cluster;
 mod collective;
 mod compare;
 mod control;
@@ -24,6 +26,7 @@ mod narrow;
 mod special;
 mod texture;
 mod video;
+mod warpgroup;
 pub(crate) mod watch;
 
 pub(crate) use self::emitter::{EXCHANGE_BYTES, Emitted, Emitter, Placement, Tables};
@@ -48,7 +51,10 @@ pub(crate) fn emit(e: &mut Emitter, instruction: &Instruction) {
         Opcode::AsyncCopy(copy) => async_copy::emit(e, *copy),
         Opcode::Mbarrier(mbarrier) => mbarrier::emit(e, *mbarrier),
         Opcode::Control(control) => control::emit(e, control),
-        Opcode::Nothing => {}
+        Opcode::Warpgroup(warpgroup) => warpgroup::emit(e, *warpgroup),
+        Opcode::Bulk(bulk) => bulk::emit(e, *bulk),
+        Opcode::Cluster(cluster) => cluster::emit(e, *cluster),
+        Opcode::Timing(_) | Opcode::Nothing => {}
         Opcode::Refused(why) => {
             let why = why.clone();
             e.warp(move |machine| Err(Trap::new(FaultKind::Unsupported, machine.first_lane(), why.clone())));

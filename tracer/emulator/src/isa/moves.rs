@@ -4,7 +4,6 @@ use warpreel_formats::trace::Space;
 
 use super::{Emitter, special};
 use crate::ir::{Move, Value};
-use crate::memory::space_of;
 use crate::run::registers::Slot;
 
 pub(super) fn emit(e: &mut Emitter, kind: Move) {
@@ -89,7 +88,7 @@ fn is_in_space(e: &mut Emitter, space: Space) {
     e.warp(move |machine| {
         let mut answers = machine.get(address);
         for lane in machine.lanes() {
-            let found = match space_of(answers[lane]) {
+            let found = match machine.split(None, answers[lane]).0 {
                 Space::Global
                     if machine.allocation(answers[lane]).is_some_and(|found| found.is_constant()) =>
                 {
@@ -97,8 +96,10 @@ fn is_in_space(e: &mut Emitter, space: Space) {
                 }
                 window => window,
             };
-            // The parameter window lies within the global one.
-            answers[lane] = u64::from(found == space || (found, space) == (Space::Parameter, Space::Global));
+            // The parameter window lies within the global one, and a block's within its cluster's.
+            let is_within =
+                matches!((found, space), (Space::Parameter, Space::Global) | (Space::Shared, Space::Cluster));
+            answers[lane] = u64::from(found == space || is_within);
         }
         machine.set(result, &answers);
         Ok(())

@@ -22,6 +22,25 @@ pub(super) fn read(vectors: Vectors, special: Special, to: Slot) -> Operation {
         Special::BlockSize(axis) => uniform(|m, axis| m.launch.spec.block.0[axis].into(), axis),
         Special::BlockIndex(axis) => uniform(|m, axis| m.block.coordinates[axis].into(), axis),
         Special::GridSize(axis) => uniform(|m, axis| m.launch.spec.grid.0[axis].into(), axis),
+        Special::ClusterIndex(axis) => {
+            uniform(|m, axis| (m.block.coordinates[axis] / m.launch.cluster().0[axis]).into(), axis)
+        }
+        Special::ClusterCount(axis) => {
+            uniform(|m, axis| (m.launch.spec.grid.0[axis] / m.launch.cluster().0[axis]).into(), axis)
+        }
+        Special::IndexInCluster(axis) => {
+            uniform(|m, axis| (m.block.coordinates[axis] % m.launch.cluster().0[axis]).into(), axis)
+        }
+        Special::ClusterSize(axis) => uniform(|m, axis| m.launch.cluster().0[axis].into(), axis),
+        Special::ClusterRank => uniform(|m, _| m.rank().into(), 0),
+        Special::ClusterBlocks => uniform(|m, _| m.launch.cluster_blocks as u64, 0),
+        Special::IsExplicitCluster => uniform(|m, _| m.launch.spec.cluster.is_some().into(), 0),
+        Special::OwnShared(address) => self::uniform(
+            vectors,
+            to,
+            |m, address| m.own_bits().wrapping_add(address as u64),
+            address as usize,
+        ),
         Special::WarpIndex => uniform(|m, _| m.warp.number.into(), 0),
         Special::SmIndex => uniform(|m, _| m.block.number % u64::from(m.launch.spec.sm_count.max(1)), 0),
         Special::SmCount => uniform(|m, _| m.launch.spec.sm_count.into(), 0),

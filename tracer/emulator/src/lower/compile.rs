@@ -55,6 +55,7 @@ pub(super) fn run(
         dynamic_shared_start: layout.dynamic_shared_start as u32,
         parameter_bytes: layout.parameter_bytes() as usize,
         capability: kernel.functions[0].target.capability,
+        names_ranks: layout.names_ranks,
         uses_avx2: vectors.uses_avx2(),
         sharing: kernel.sharing,
         description,

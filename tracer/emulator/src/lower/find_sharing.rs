@@ -1,11 +1,11 @@
 //! Finds how a kernel's threads can affect each other, which decides how they are scheduled.
 
-use warpreel_formats::trace::{CacheOperator, MemoryScope, Space};
+use warpreel_formats::trace::{BulkKind, CacheOperator, MemoryScope, Space};
 use warpreel_ptx::TypeKind;
 
 use crate::ir::{
-    AtomicOperation, Builtin, Callee, Control, Instruction, Kernel, Mbarrier, MbarrierAction, Memory, Opcode,
-    Sharing,
+    AtomicOperation, Builtin, Bulk, Callee, Control, Instruction, Kernel, Mbarrier, MbarrierAction, Memory,
+    Opcode, Sharing,
 };
 
 const SHARED: Option<Space> = Some(Space::Shared);
@@ -19,6 +19,9 @@ pub(super) fn run(kernel: &mut Kernel) {
             Opcode::Mbarrier(Mbarrier::Act { action: MbarrierAction::Test { .. }, .. }) => {
                 may_wait_on(sharing, SHARED);
                 sharing.order_dependent = true;
+            }
+            Opcode::Bulk(Bulk::Copy(copy)) => {
+                sharing.ordered |= copy.kind == BulkKind::Reduce && !copy.commutes()
             }
             Opcode::Control(Control::Sleep) => may_wait_on(sharing, None),
             Opcode::Control(Control::Call(call)) => sharing.ordered |= call.callee.iter().any(needs_order),
@@ -40,14 +43,14 @@ fn note_access(sharing: &mut Sharing, instruction: &Instruction, memory: Memory)
             use AtomicOperation::{Add, And, Max, Min, Or, Xor};
             let commutes = access.element.kind() != TypeKind::Float
                 && matches!(operation, Add | Min | Max | And | Or | Xor);
-            sharing.ordered |= !commutes && access.space != SHARED;
+            sharing.ordered |= !commutes && !stays_in_cluster(access.space);
             if !instruction.results.is_empty() {
                 communicates(sharing, access.space);
                 may_wait_on(sharing, access.space);
                 sharing.order_dependent = true;
             }
         }
-        Memory::Fence(order) => may_wait_on(sharing, SHARED.filter(|_| order.scope == MemoryScope::Block)),
+        Memory::Fence(order) => may_wait_on(sharing, SHARED.filter(|_| order.scope <= MemoryScope::Cluster)),
     }
 }
 
@@ -61,7 +64,12 @@ fn communicates(sharing: &mut Sharing, space: Option<Space>) {
 /// Notes that a thread may repeat an instruction until another thread writes to `space`.
 fn may_wait_on(sharing: &mut Sharing, space: Option<Space>) {
     sharing.may_spin = true;
-    sharing.may_look_outside |= space != SHARED;
+    sharing.may_look_outside |= !stays_in_cluster(space);
+}
+
+/// The blocks of a cluster take turns on one host thread, in the same order on every run.
+fn stays_in_cluster(space: Option<Space>) -> bool {
+    matches!(space, Some(Space::Shared | Space::Cluster))
 }
 
 /// Addresses from the heap, and the order of child launches, follow the order of the calls.

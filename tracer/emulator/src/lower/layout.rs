@@ -55,6 +55,8 @@ pub(crate) struct Layout {
     pub(super) positions: FxHashMap<FunctionRef, u32>,
     pub(super) calls_pointers: bool,
     uses_reserved_shared: bool,
+    /// Whether it can name the shared memory of other blocks, so that an address there has a rank.
+    pub(super) names_ranks: bool,
 }
 
 impl Layout {
@@ -71,6 +73,7 @@ impl Layout {
             positions: FxHashMap::default(),
             calls_pointers: false,
             uses_reserved_shared: false,
+            names_ranks: false,
         };
         let mut shared = BTreeSet::new();
         layout.reach(linked, &[kernel], &mut shared);
@@ -103,6 +106,11 @@ impl Layout {
             }
             None => Ok(()),
         }
+    }
+
+    /// What is added to an address in `space` to make it generic.
+    pub(super) fn window(&self, space: Space) -> u64 {
+        crate::memory::window(if space == Space::Shared && self.names_ranks { Space::Cluster } else { space })
     }
 
     /// Where something is that the function at `position` names.
@@ -138,6 +146,8 @@ impl Layout {
                     ("call", _) => self.calls_pointers = true,
                     _ => {}
                 }
+                self.names_ranks |= matches!(instruction.opcode(), "mapa" | "getctarank")
+                    || instruction.modifiers().any(|modifier| modifier == "shared::cluster");
                 self.uses_reserved_shared |= instruction.operands.iter().any(names_reserved_shared);
                 let operands =
                     instruction.operands.iter().flat_map(|operand| operand.parts().chain([operand]));

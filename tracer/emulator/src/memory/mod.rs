@@ -6,6 +6,7 @@
 //! | from `0xB000_0000` | 16 MiB windows on shared, local and parameter memory |
 //! | from `0xC000_0000` | device allocations, in call order and never reused; these are canonical |
 //! | from `0x1000_0000_0000` | function pointers, the device runtime's buffers, and the heap of `malloc` |
+//! | from `0x2800_0000_0000` | the window on a cluster's shared memory, with 16 MiB for each block |
 //! | from `0x3000_0000_0000` | mapped and managed memory, at the same address on the host, and in every run |
 //! | anywhere else | the program's own memory, if it is registered |
 
@@ -35,6 +36,7 @@ const DEVICE: u64 = 0xC000_0000;
 const FUNCTIONS: u64 = 0x1000_0000_0000;
 const BUFFERS: u64 = 0x1800_0000_0000;
 const HEAP: u64 = 0x2000_0000_0000;
+const CLUSTER_WINDOW: u64 = 0x2800_0000_0000;
 const HOST_VISIBLE: u64 = 0x3000_0000_0000;
 const PAGE_BYTES: u64 = 4096;
 const BUFFER_BYTES: u64 = 8 << 20;
@@ -51,9 +53,10 @@ pub(crate) const FUNCTION_SPACING: u64 = 16;
 pub(crate) fn window(space: Space) -> u64 {
     match space {
         Space::Global | Space::Constant => 0,
-        Space::Shared | Space::Cluster => SHARED_WINDOW,
+        Space::Shared => SHARED_WINDOW,
         Space::Local => LOCAL_WINDOW,
         Space::Parameter => PARAMETER_WINDOW,
+        Space::Cluster => CLUSTER_WINDOW,
     }
 }
 
@@ -64,6 +67,7 @@ pub(crate) fn space_of(generic: u64) -> Space {
         0 => Space::Shared,
         1 => Space::Local,
         2 => Space::Parameter,
+        _ if generic >> u32::BITS == CLUSTER_WINDOW >> u32::BITS => Space::Cluster,
         _ => Space::Global,
     }
 }

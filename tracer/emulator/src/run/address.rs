@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use warpreel_formats::trace::{Addresses, Space, WARP_SIZE};
+use warpreel_formats::trace::{Addresses, RANK_SHIFT, Space, WARP_SIZE};
 
 use super::Machine;
 use super::code::Pc;
@@ -159,6 +159,25 @@ impl Machine<'_> {
         }
     }
 
+    /// The space that an address is in, and its offset there. Hardware keeps 32 bits of a windowed one.
+    /// Only the memory of another block is in [`Space::Cluster`].
+    #[inline]
+    pub fn split(&self, space: Option<Space>, address: u64) -> (Space, u64) {
+        let (home, offset) = match space {
+            None => (space_of(address), address - memory::window(space_of(address))),
+            Some(space @ (Space::Global | Space::Constant)) => (space, address),
+            Some(space) => (space, address & u64::from(u32::MAX)),
+        };
+        let (rank, within) = (offset >> RANK_SHIFT, offset % (1 << RANK_SHIFT));
+        match home {
+            Space::Shared | Space::Cluster if rank == u64::from(self.rank()) => (Space::Shared, within),
+            Space::Shared if (1..self.launch.cluster_blocks as u64).contains(&rank) => {
+                (Space::Cluster, offset)
+            }
+            _ => (home, offset),
+        }
+    }
+
     /// The window in which `address` most likely lies; the caller checks. Local memory has none.
     #[inline(always)]
     pub(super) fn window(&mut self, access: &Access, address: u64) -> Window {
@@ -173,10 +192,14 @@ impl Machine<'_> {
                 }
                 self.host.sites[access.site]
             }
-            Space::Shared => Window { start, ..self.shared_window() },
+            // Another block's memory has no window, and goes lane by lane.
+            Space::Shared if address < self.own_bits() => self.shared_window(),
+            Space::Shared | Space::Cluster => {
+                Window { start: start + self.own_bits(), ..self.shared_window() }
+            }
             // A generic access might be a store, which the slow path refuses.
             Space::Parameter if access.space.is_some() => self.parameter_window(),
-            Space::Parameter | Space::Local | Space::Cluster => Window::EMPTY,
+            Space::Parameter | Space::Local => Window::EMPTY,
         }
     }
 
@@ -188,7 +211,7 @@ impl Machine<'_> {
         given: u64,
         bytes: usize,
     ) -> Executed<Location> {
-        let ((home, address), size) = (split(space, given), bytes as u64);
+        let ((home, address), size) = (self.split(space, given), bytes as u64);
         let refuse =
             |kind, why: &str| Err(Trap::new(kind, lane, format!("{} {why}", name(direction, bytes, given))));
         let window = match (home, direction) {
@@ -203,15 +226,25 @@ impl Machine<'_> {
             (Space::Parameter, _) => {
                 return refuse(FaultKind::InvalidAddressSpace, "is in the kernel's parameters");
             }
-            (Space::Shared | Space::Cluster, _) => self.shared_window(),
+            (Space::Shared, _) => self.shared_window(),
+            (Space::Cluster, _) => {
+                let rank = self.check_peer(space, lane, address)?;
+                let (start, host) = (u64::from(rank) << RANK_SHIFT, self.shared_of(rank).as_mut_ptr());
+                Window { start, host, ..self.shared_window() }
+            }
             (Space::Global | Space::Constant, _) => self.global_window(space, address),
         };
         if let Some(host) = window.range(address, size).filter(|_| home != Space::Local) {
             return Ok(Location::Host(host, home));
         }
         let outside = match home {
-            Space::Shared | Space::Cluster => {
+            Space::Shared => {
                 format!("is outside the block's {} bytes of shared memory", self.launch.shared_bytes)
+            }
+            Space::Cluster => {
+                let why =
+                    format!("is outside another block's {} bytes of shared memory", self.launch.shared_bytes);
+                return refuse(FaultKind::Trap, &why);
             }
             Space::Local => format!("is outside the thread's {} bytes of local memory", window.bytes),
             Space::Parameter => format!("is outside the kernel's {} bytes of parameters", window.bytes),
@@ -302,15 +335,6 @@ impl Machine<'_> {
 #[inline(always)]
 pub(super) fn local_position(offset: usize, lane: usize) -> usize {
     offset / 4 * ROW_BYTES as usize + lane * 4 + offset % 4
-}
-
-/// The space that an address is in, and its offset there. Hardware keeps 32 bits of a windowed one.
-pub(super) fn split(space: Option<Space>, address: u64) -> (Space, u64) {
-    match space {
-        None => (space_of(address), address - memory::window(space_of(address))),
-        Some(space @ (Space::Global | Space::Constant)) => (space, address),
-        Some(space) => (space, address & u64::from(u32::MAX)),
-    }
 }
 
 pub(super) fn check_alignment(lane: usize, address: u64, bytes: usize, direction: Direction) -> Executed {

@@ -48,7 +48,7 @@ unsafe fn cells(machine: &mut Machine, access: &Access, planner: Planner) -> Exe
         return cells_by_lane(machine, access);
     };
     let hosts = each_lane(|lane| first.wrapping_offset(machine.offsets[lane] as isize));
-    Ok(Cells { hosts, shared: if space == Space::Shared { u32::MAX } else { 0 } })
+    Ok(Cells { hosts, shared: if matches!(space, Space::Shared | Space::Cluster) { u32::MAX } else { 0 } })
 }
 
 #[inline(never)]
@@ -68,7 +68,7 @@ fn cells_by_lane(machine: &mut Machine, access: &Access) -> Executed<Cells> {
             ));
         };
         cells.hosts[lane] = host;
-        cells.shared |= u32::from(space == Space::Shared) << lane;
+        cells.shared |= u32::from(matches!(space, Space::Shared | Space::Cluster)) << lane;
     }
     machine.record_access(access.space, &addresses);
     Ok(cells)
@@ -125,6 +125,30 @@ fn operation_on<C: Cell>(
             Ok(())
         },
     )
+}
+
+/// Updates consecutive cells, each with a value of its own size.
+///
+/// # Safety
+///
+/// The cells must be valid and aligned.
+pub(super) unsafe fn update_each(
+    cells: *mut u8,
+    values: std::slice::ChunksExact<u8>,
+    update: Update,
+    is_shared: bool,
+) {
+    for (index, bytes) in values.enumerate() {
+        let value = bytes.iter().rev().fold(0, |value, &byte| value << 8 | u64::from(byte));
+        // SAFETY: the caller's promise.
+        unsafe {
+            match bytes.len() {
+                2 => (*cells.cast::<AtomicU16>().add(index)).apply(update, is_shared, value, 0),
+                4 => (*cells.cast::<AtomicU32>().add(index)).apply(update, is_shared, value, 0),
+                _ => (*cells.cast::<AtomicU64>().add(index)).apply(update, is_shared, value, 0),
+            };
+        }
+    }
 }
 
 /// An integer in device memory.

@@ -36,6 +36,8 @@ pub(crate) struct Code {
     pub dynamic_shared_start: u32,
     pub parameter_bytes: usize,
     pub capability: u32,
+    /// Whether an address in shared memory has its block's rank.
+    pub names_ranks: bool,
     pub uses_avx2: bool,
     pub sharing: Sharing,
     pub description: trace::Kernel,

@@ -12,6 +12,8 @@ pub struct LaunchSpec {
     pub grid: Dim3,
     /// Threads in a block.
     pub block: Dim3,
+    /// Blocks in a cluster, if the launch names a shape. Otherwise the kernel's holds, if it has one.
+    pub cluster: Option<Dim3>,
     /// Shared memory per block beyond what the kernel declares.
     pub dynamic_shared_bytes: u32,
     /// The arguments, laid out as [`KernelInfo::parameters`](crate::KernelInfo::parameters) says.

@@ -3,13 +3,14 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use warpreel_formats::trace::{LaneMask, WarpRecorder, lanes};
+use warpreel_formats::trace::{self, Dim3, LaneMask, WarpRecorder, lanes};
 
 use super::address::Window;
 use super::block::BlockState;
 use super::code::{Code, Pc};
 use super::device_runtime::DeviceRuntime;
 use super::launch::{Counts, LaunchSpec};
+use super::peers::Peers;
 use super::registers::{Registers, Row, Slot, Values};
 use super::survey::Offsets;
 use super::waits::Waits;
@@ -24,6 +25,8 @@ pub(crate) struct Launch {
     pub spec: LaunchSpec,
     /// `%tid` of each warp of a block.
     pub thread_indices: Vec<[Row; 3]>,
+    /// The blocks in a cluster.
+    pub cluster_blocks: usize,
     /// Static and dynamic shared memory together.
     pub shared_bytes: u64,
     /// The address of a cooperative grid's barrier; otherwise 0.
@@ -44,12 +47,13 @@ pub(crate) struct Host {
     /// The registers and local memory of warps that have exited, for the next to use while they are cached.
     pub spare: Vec<(Vec<Row>, Vec<Row>)>,
     pub counts: Counts,
-    /// What `printf` wrote, with the number of the block.
+    /// What `printf` wrote, with the number of the cluster.
     pub output: Vec<(u64, Vec<u8>)>,
     pub output_bytes: usize,
     /// The first warning of each instruction.
     pub warnings: BTreeMap<Pc, String>,
     pub has_spun: bool,
+    pub peers: Peers,
 }
 
 /// A running warp, with everything that it can reach.
@@ -124,6 +128,30 @@ impl<'a> Machine<'a> {
 }
 
 impl Launch {
+    /// The shape of a cluster. A launch without one has clusters of one block.
+    pub fn cluster(&self) -> Dim3 {
+        self.spec.cluster.unwrap_or_default()
+    }
+
+    /// The number of a block's cluster, and the block's rank there. Clusters start in the order of their numbers.
+    pub fn cluster_of(&self, block: u64) -> (u64, u8) {
+        if self.cluster_blocks == 1 { (block, 0) } else { self.shape().cluster_of(block) }
+    }
+
+    /// The block that is the grid's `position`th to start.
+    pub fn block_at(&self, position: u64) -> u64 {
+        let size = self.cluster_blocks as u64;
+        if size == 1 {
+            position
+        } else {
+            self.shape().block_in_cluster(position / size, (position % size) as u8)
+        }
+    }
+
+    fn shape(&self) -> trace::Launch {
+        trace::Launch { grid: self.spec.grid, cluster: self.cluster(), ..Default::default() }
+    }
+
     /// The coordinates of a thread in its block.
     pub fn thread(&self, warp: u32, lane: usize) -> [u32; 3] {
         self.thread_indices[warp as usize].each_ref().map(|row| row.0[lane])

@@ -56,9 +56,10 @@ impl Machine<'_> {
             });
         } else {
             self.host.output_bytes += text.len();
+            let (cluster, _) = self.launch.cluster_of(self.block.number);
             match self.host.output.last_mut() {
-                Some((block, earlier)) if *block == self.block.number => earlier.extend(text),
-                _ => self.host.output.push((self.block.number, text)),
+                Some((last, earlier)) if *last == cluster => earlier.extend(text),
+                _ => self.host.output.push((cluster, text)),
             }
         }
     }

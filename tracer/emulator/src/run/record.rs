@@ -4,7 +4,7 @@ use smallvec::SmallVec;
 use warpreel_formats::trace::{Addresses, LaneMask, Space, WARP_SIZE, lanes};
 
 use super::Machine;
-use super::address::{Window, split};
+use super::address::Window;
 use super::registers::{Values, lanes_where};
 
 /// The lanes that go to each space.
@@ -24,7 +24,7 @@ impl Machine<'_> {
         if self.recorder.is_none() {
             return;
         }
-        let exists = lanes_where(|lane| match split(space, addresses[lane]) {
+        let exists = lanes_where(|lane| match self.split(space, addresses[lane]) {
             _ if self.executed >> lane & 1 == 0 => false,
             (Space::Global | Space::Constant, address) => self.global_window(space, address).holds(address),
             (home, offset) => home == Space::Local && offset < self.warp.local_extent.into(),
@@ -50,7 +50,7 @@ impl Machine<'_> {
         // Neighbouring lanes mostly share a space, so they join their group a run at a time.
         let (mut current, mut run) = (Space::Global, 0);
         for lane in lanes(chosen) {
-            let (mut home, mut address) = split(space, addresses[lane]);
+            let (mut home, mut address) = self.split(space, addresses[lane]);
             if matches!(home, Space::Global | Space::Constant) {
                 if !window.holds(address) {
                     window = self.global_window(space, address);

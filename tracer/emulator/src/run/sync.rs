@@ -66,7 +66,7 @@ impl Machine<'_> {
         }
         let awaitable = self.awaitable();
         if self.exchange_first(&blocked, awaitable)? {
-            return Ok(None);
+            return Ok(self.held());
         }
         let can_run = |(_, path): &(usize, Path)| path.state != State::Blocked && !code.only_exits(path.pc);
         let runnable = self.warp.paths.present().find(can_run);

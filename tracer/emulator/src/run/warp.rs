@@ -9,6 +9,7 @@ use warpreel_formats::trace::{LaneMask, lanes};
 use super::Machine;
 use super::barrier::Waiting;
 use super::code::{Condition, Control, Pc, Step, Switch};
+use super::meetings::Meetings;
 use super::paths::{Path, Paths, State};
 use super::registers::{Row, Values};
 use super::spin::Spin;
@@ -31,6 +32,8 @@ pub(crate) struct Warp {
     /// The registers of functions that have made calls. Each lane has its own column.
     pub(super) saved: Vec<Values>,
     pub(super) waiting: Option<Waiting>,
+    #[serde(skip)]
+    pub meetings: Meetings,
     pub spin: Spin,
     #[serde(skip)]
     pub(super) polling: Polling,
@@ -69,6 +72,8 @@ impl Warp {
 pub(super) enum Turn {
     Exited,
     AtBarrier,
+    /// It may have to wait for its cluster or its warpgroup.
+    Held,
     /// It keeps polling, and sees nothing new.
     Spun,
     /// It has run as many instructions as it was allowed.
@@ -182,7 +187,13 @@ impl Machine<'_> {
                 self.block_lanes(step, active);
                 return Ok(None);
             }
-            Control::Next | Control::Collective(_) | Control::Branch { .. } => {
+            Control::Collective(_) => {
+                self.operate(self.code().operations_of(pc..pc + 1))?;
+                self.park(pc + 1);
+                self.complete(step, pc, active, executed);
+                return Ok(self.held());
+            }
+            Control::Next | Control::Branch { .. } => {
                 self.operate(self.code().operations_of(pc..pc + 1))?;
                 self.park(pc + 1);
             }
@@ -244,6 +255,12 @@ impl Machine<'_> {
             }
         }
         Ok(())
+    }
+
+    /// Ends the turn if a collective has put the warp on hold.
+    #[inline(always)]
+    pub(super) fn held(&self) -> Option<Turn> {
+        self.warp.meetings.hold.map(|_| Turn::Held)
     }
 
     /// The lanes in which a condition holds.

@@ -1,4 +1,6 @@
 //! A host thread: it takes a grid's blocks in order, and runs each to its end unless it waits for another.
+//!
+//! The blocks of a cluster go together: they start at once, stay side by side among the resident ones, and end at once.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
@@ -6,7 +8,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use warpreel_formats::trace::{LaunchWriter, TraceError};
 
 use super::address::Window;
-use super::block::{Block, Context, Pause};
+use super::block::{Block, Context, Pause, cluster};
 use super::code::Pc;
 use super::device_runtime::DeviceRuntime;
 use super::launch::{Counts, Progress, Stop};
@@ -29,8 +31,9 @@ pub(crate) struct Schedule<'a> {
     pub trace: Option<&'a LaunchWriter>,
     pub interrupt: Option<&'a AtomicBool>,
     pub progress: Option<&'a Progress>,
+    /// The blocks that have started.
     pub next_block: AtomicU64,
-    /// The lowest block that has faulted. Those below it finish, so the fault is the same on any threads.
+    /// The lowest cluster that has faulted. Those below it finish, so the fault is the same on any threads.
     pub first_fault: AtomicU64,
     /// Whether workers must stop, because blocks turn out to wait for each other.
     pub needs_order: AtomicBool,
@@ -54,8 +57,8 @@ pub(crate) struct Worker<'a> {
     schedule: &'a Schedule<'a>,
     context: Context<'a>,
     resident: VecDeque<Block>,
-    /// A finished block, whose buffers the next one takes.
-    spare: Option<Block>,
+    /// Finished blocks, whose buffers the next ones take.
+    spare: Vec<Block>,
     /// The part of the counts that the progress display has.
     published: Counts,
     slept: u64,
@@ -71,7 +74,7 @@ impl<'a> Worker<'a> {
         let scratch = vec![Row::default(); launch.code.scratch_rows];
         let host = Host { scratch, sites: vec![Window::EMPTY; launch.code.sites], ..Host::default() };
         let context = Context { launch, textures, runtime, host };
-        Self { schedule, context, resident, spare: None, published: Counts::default(), slept: 0 }
+        Self { schedule, context, resident, spare: Vec::new(), published: Counts::default(), slept: 0 }
     }
 
     /// Runs blocks until none is left, or it has run `allowed` instructions.
@@ -97,7 +100,7 @@ impl<'a> Worker<'a> {
             } else if self.resident.is_empty() && !self.start_block() {
                 return Ok(Stop::Finished);
             }
-            let number = self.resident[0].state.number;
+            let number = self.first_cluster();
             if number > schedule.first_fault.load(Ordering::Relaxed) {
                 return Ok(Stop::Interrupted);
             }
@@ -115,22 +118,37 @@ impl<'a> Worker<'a> {
         }
     }
 
-    /// Runs the first resident block, and hands it to the trace if it ends.
+    fn first_cluster(&self) -> u64 {
+        self.schedule.launch.cluster_of(self.resident[0].state.number).0
+    }
+
+    /// Runs the first resident cluster, and hands its blocks to the trace if it ends.
     fn run_block(&mut self, allowed: u64) -> Result<Pause, Fault> {
-        let block = &mut self.resident[0];
-        let before = block.state.instructions;
-        let pause = block.run(&mut self.context, allowed);
+        let size = self.schedule.launch.cluster_blocks;
+        let blocks = match size {
+            1 => std::slice::from_mut(&mut self.resident[0]),
+            _ => &mut self.resident.make_contiguous()[..size],
+        };
+        let instructions =
+            |blocks: &[Block]| blocks.iter().map(|block| block.state.instructions).sum::<u64>();
+        let before = instructions(blocks);
+        let pause = match blocks {
+            [block] => block.run(&mut self.context, allowed),
+            _ => cluster::run(blocks, &mut self.context, allowed),
+        };
         let counts = &mut self.context.host.counts;
-        counts.warp_instructions += block.state.instructions - before;
-        self.slept = self.slept.max(block.state.slept);
+        counts.warp_instructions += instructions(blocks) - before;
+        self.slept = blocks.iter().map(|block| block.state.slept).fold(self.slept, u64::max);
         if pause == Ok(Pause::Finished) {
-            counts.blocks += 1;
-            self.schedule.launch.waits.close_block(block.state.number, &mut block.recorders);
-            self.schedule
-                .trace
-                .map(|trace| trace.submit(block.state.number, &mut block.recorders))
-                .transpose()?;
-            self.spare = self.resident.pop_front();
+            counts.blocks += size as u64;
+            for block in blocks {
+                self.schedule.launch.waits.close_block(block.state.number, &mut block.recorders);
+                self.schedule
+                    .trace
+                    .map(|trace| trace.submit(block.state.number, &mut block.recorders))
+                    .transpose()?;
+            }
+            self.spare.extend(self.resident.drain(..size));
         }
         if counts.warp_instructions - self.published.warp_instructions >= SLICE {
             self.publish();
@@ -138,15 +156,15 @@ impl<'a> Worker<'a> {
         pause
     }
 
-    /// Sends the first block to the back, and starts another if every earlier one has had its turn.
+    /// Sends the first cluster to the back, and starts another if every earlier one has had its turn.
     fn let_others_run(&mut self) -> bool {
-        let (launch, number) = (self.schedule.launch, self.resident[0].state.number);
+        let (launch, number) = (self.schedule.launch, self.first_cluster());
         if self.schedule.is_parallel {
             self.schedule.needs_order.store(true, Ordering::Relaxed);
             return false;
         }
-        self.resident.rotate_left(1);
-        let is_newest = self.resident[0].state.number <= number;
+        self.resident.rotate_left(launch.cluster_blocks);
+        let is_newest = self.first_cluster() <= number;
         let has_room =
             launch.spec.cooperative || self.resident.len() * launch.thread_indices.len() < RESIDENT_WARPS;
         is_newest && has_room && self.start_block()
@@ -156,19 +174,22 @@ impl<'a> Worker<'a> {
         self.schedule.next_block.load(Ordering::Relaxed) < self.schedule.launch.spec.grid.count()
     }
 
-    /// Makes the grid's next block the first resident one, if any is left.
+    /// Makes the grid's next cluster the first resident one, if any is left.
     fn start_block(&mut self) -> bool {
         let Schedule { launch, trace, next_block, .. } = self.schedule;
-        let take = |next| (next < launch.spec.grid.count()).then_some(next + 1);
-        let Ok(number) = next_block.fetch_update(Ordering::Relaxed, Ordering::Relaxed, take) else {
+        let size = launch.cluster_blocks as u64;
+        let take = |next| (next < launch.spec.grid.count()).then_some(next + size);
+        let Ok(first) = next_block.fetch_update(Ordering::Relaxed, Ordering::Relaxed, take) else {
             return false;
         };
-        let mut block = self.spare.take().unwrap_or_default();
-        block.start(launch, number);
-        if let Some(trace) = trace {
-            block.recorders.resize_with(launch.thread_indices.len(), || trace.recorder());
+        for position in (first..first + size).rev() {
+            let mut block = self.spare.pop().unwrap_or_default();
+            block.start(launch, launch.block_at(position));
+            if let Some(trace) = trace {
+                block.recorders.resize_with(launch.thread_indices.len(), || trace.recorder());
+            }
+            self.resident.push_front(block);
         }
-        self.resident.push_front(block);
         true
     }
 

@@ -138,10 +138,21 @@ impl<'a> Parser<'a> {
                 ".maxnreg" => {
                     |p| p.small_integer().map(|count| p.body.function.bounds.max_registers = Some(count))
                 }
-                ".maxclusterrank" | ".abi_preserve" | ".abi_preserve_control" | ".local_maxnreg" => {
+                ".maxclusterrank" => {
+                    |p| p.small_integer().map(|count| p.body.function.bounds.max_cluster_blocks = Some(count))
+                }
+                ".explicitcluster" => |p| {
+                    p.body.function.bounds.needs_cluster = true;
+                    Ok(())
+                },
+                ".blocksareclusters" => |p| {
+                    p.body.function.bounds.counts_clusters = true;
+                    Ok(())
+                },
+                ".abi_preserve" | ".abi_preserve_control" | ".local_maxnreg" => {
                     |p| p.small_integer().map(drop)
                 }
-                ".noreturn" | ".explicitcluster" | ".blocksareclusters" => |_| Ok(()),
+                ".noreturn" => |_| Ok(()),
                 ".pragma" => Self::pragma,
                 _ => return Ok(()),
             };

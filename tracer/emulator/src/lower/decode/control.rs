@@ -50,10 +50,9 @@ pub(super) fn sleep(d: &mut Decoder) -> Decoded<Opcode> {
     Ok(Opcode::Control(Control::Sleep))
 }
 
-/// Instructions with no effect where one grid runs at a time and registers are not scarce.
+/// `pmevent`, which only a profiler sees.
 pub(super) fn hint(d: &mut Decoder) -> Decoded<Opcode> {
-    while d.one_of(&["mask", "launch_dependents", "wait", "inc", "dec", "sync", "aligned", "u32"]).is_some() {
-    }
+    d.flag("mask");
     Ok(Opcode::Nothing)
 }
 
@@ -67,7 +66,7 @@ pub(super) fn barrier(d: &mut Decoder) -> Decoded<Opcode> {
     }
     d.flag("aligned");
     if d.flag("cluster") {
-        return cluster_barrier(d);
+        return super::cluster::barrier(d);
     }
     d.flag("cta");
     let action = d.one_of(&["sync", "arrive", "red"]).ok_or("it needs .sync, .arrive or .red")?;
@@ -96,15 +95,4 @@ fn reduction(d: &mut Decoder, result: &Operand, vote: &Operand) -> Decoded<Reduc
     }
     d.read(vote, Type::Pred)?;
     d.write(result, ty).and(Ok(kind))
-}
-
-/// A cluster is one block here, so its `wait` is a barrier of that block, and `arrive` has nothing to do.
-fn cluster_barrier(d: &mut Decoder) -> Decoded<Opcode> {
-    d.one_of(&["release", "relaxed", "acquire"]);
-    d.expect_operands(0)?;
-    if d.one_of(&["arrive", "wait"]).ok_or("it needs .arrive or .wait")? == "arrive" {
-        return Ok(Opcode::Nothing);
-    }
-    d.literal(Type::U32, 0);
-    Ok(Opcode::Control(Control::Barrier { blocking: true, counts_threads: false, reduction: None }))
 }

@@ -6,10 +6,12 @@
 
 use smallvec::SmallVec;
 use warpreel_formats::trace::{LaneMask, Space};
-use warpreel_ptx::{self as ptx, Address, Base, Immediate, RegisterId, Symbol, Target, Type, TypeKind};
+use warpreel_ptx::{
+    self as ptx, Address, Base, Immediate, RegisterId, Symbol, Target, Type, TypeKind, VariableId,
+};
 
 use super::{Scope, special};
-use crate::ir::{Instruction, Members, Opcode, Operand, Register, Value};
+use crate::ir::{Instruction, Members, Opcode, Operand, Register, Special, Value};
 use crate::lower::layout::Place;
 use crate::run::registers::Width;
 
@@ -70,6 +72,12 @@ impl<'k> Decoder<'k> {
         let mask = Operand { value: Value::Literal(LaneMask::MAX.into()), ty: Type::B32 };
         self.members = Some(Members { mask, mnemonic: None });
     }
+
+    /// Likewise, but lanes may come to different instructions that give the same name here.
+    pub fn synchronize_paths(&mut self, name: &str) {
+        let mask = Operand { value: Value::Literal(LaneMask::MAX.into()), ty: Type::B32 };
+        self.members = Some(Members { mask, mnemonic: Some(name.into()) });
+    }
 }
 
 /// Modifiers, which are named without their dots.
@@ -119,8 +127,7 @@ impl<'k> Decoder<'k> {
             ("global", Space::Global),
             ("shared", Space::Shared),
             ("shared::cta", Space::Shared),
-            // A cluster has one block.
-            ("shared::cluster", Space::Shared),
+            ("shared::cluster", Space::Cluster),
             ("local", Space::Local),
             ("const", Space::Constant),
         ])
@@ -215,15 +222,23 @@ impl<'k> Decoder<'k> {
         let value = match base {
             Base::Absolute => Value::Literal(offset as u64),
             Base::Register(register) => Value::Offset(self.register(register, Type::U64)?, offset as u64),
-            Base::Variable(variable) => {
-                let place = self.scope.place(Symbol::Variable(variable))?;
-                let window = match space {
-                    None => crate::memory::window(place.space()),
-                    Some(space) if space == place.space() => 0,
-                    Some(_) => return Err("the variable is in another state space".into()),
-                };
-                address_of(place, window.wrapping_add_signed(offset))
+            Base::Variable(variable) => return self.variable(variable, offset, space),
+        };
+        self.sources.push(Operand { value, ty: Type::U64 });
+        Ok(())
+    }
+
+    /// Appends the 64-bit address that a byte of a variable has in `space`.
+    pub fn variable(&mut self, variable: VariableId, offset: i64, space: Option<Space>) -> Decoded {
+        let place = self.scope.place(Symbol::Variable(variable))?;
+        let value = match space {
+            None => {
+                self.address_of(place, self.scope.layout.window(place.space()).wrapping_add_signed(offset))
             }
+            // Such an access means the block's own memory even without its rank.
+            Some(space) if space == place.space() => address_of(place, offset as u64),
+            Some(Space::Cluster) if place.space() == Space::Shared => self.address_of(place, offset as u64),
+            Some(_) => return Err("the variable is in another state space".into()),
         };
         self.sources.push(Operand { value, ty: Type::U64 });
         Ok(())
@@ -261,13 +276,28 @@ impl<'k> Decoder<'k> {
             ptx::Operand::Immediate(immediate) => {
                 Value::Literal(immediate.bits(ty).ok_or_else(|| format!("the literal cannot be a {ty}"))?)
             }
-            ptx::Operand::Special(ref name) => special::value(name, ty)?,
+            ptx::Operand::Special(ref name) => match special::value(name, ty)? {
+                Value::Literal(offset) if name.starts_with("%reserved_smem_offset") => {
+                    self.address_of(Place::Fixed(Space::Shared, offset), 0)
+                }
+                value => value,
+            },
             ptx::Operand::Symbol(symbol, offset) if is_number => {
-                address_of(self.scope.place(symbol)?, offset as u64)
+                self.address_of(self.scope.place(symbol)?, offset as u64)
             }
             ptx::Operand::Symbol(..) => return Err(format!("an address cannot be a {ty}")),
             _ => return Err(format!("an operand that it reads as {ty} has the wrong form")),
         })
+    }
+
+    /// An address that any block of the cluster could use.
+    fn address_of(&self, place: Place, offset: u64) -> Value {
+        match place {
+            Place::Fixed(Space::Shared, address) if self.scope.layout.names_ranks => {
+                Value::Special(Special::OwnShared(address.wrapping_add(offset)))
+            }
+            _ => address_of(place, offset),
+        }
     }
 
     /// A register that can stand for a `ty`.

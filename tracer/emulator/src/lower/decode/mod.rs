@@ -5,7 +5,9 @@
 mod access;
 mod async_copy;
 mod bits;
+mod bulk;
 mod calls;
+mod cluster;
 mod collective;
 mod compare;
 mod control;
@@ -20,6 +22,7 @@ mod operands;
 mod special;
 mod texture;
 mod video;
+mod warpgroup;
 
 use warpreel_ptx::{self as ptx, Module, Parameter, RegisterId, Symbol, Type, TypeKind};
 
@@ -30,9 +33,6 @@ use crate::link::Linked;
 
 /// Decodes the kernel that `layout` was made for, and every function that it can reach.
 pub(super) fn run(linked: &Linked, layout: &Layout) -> Result<ir::Kernel, String> {
-    if linked.function(layout.functions[0]).bounds.required_cluster.is_some_and(|shape| shape != [1; 3]) {
-        return Err("clusters of more than one block are not supported".into());
-    }
     let functions = layout.functions.iter().enumerate().map(|(position, &reference)| {
         let (module, function) = (&linked.modules[reference.module], linked.function(reference));
         Scope { linked, layout, position, module, function }.decode()
@@ -155,6 +155,7 @@ fn by_opcode(d: &mut Decoder) -> Decoded<Opcode> {
         "mma" => matrix::mma(d),
         "wmma" => matrix::wmma(d),
         "ldmatrix" | "stmatrix" => matrix::transfer_tiles(d),
+        "wgmma" => warpgroup::decode(d),
         "movmatrix" => matrix::transpose(d),
 
         "tex" | "tld4" => texture::fetch(d),
@@ -164,8 +165,11 @@ fn by_opcode(d: &mut Decoder) -> Decoded<Opcode> {
         "mov" => moves::mov(d),
         "cvta" => moves::cvta(d),
         "isspacep" => moves::isspacep(d),
-        "mapa" | "getctarank" => moves::cluster_address(d),
+        "mapa" | "getctarank" => cluster::address(d),
 
+        "cp" if d.modifiers().any(|modifier| modifier == "bulk") => bulk::decode(d),
+        "st" | "red" if d.modifiers().any(|modifier| modifier == "async") => bulk::send(d),
+        "tensormap" => bulk::edit_map(d),
         "ld" | "ldu" => access::load(d),
         "st" => access::store(d),
         "atom" | "red" => access::atomic(d),
@@ -181,7 +185,9 @@ fn by_opcode(d: &mut Decoder) -> Decoded<Opcode> {
         "ret" | "exit" => control::leave(d),
         "trap" | "brkpt" => control::trap(d),
         "nanosleep" => control::sleep(d),
-        "pmevent" | "griddepcontrol" | "setmaxnreg" => control::hint(d),
+        "pmevent" => control::hint(d),
+        "griddepcontrol" => cluster::grid_dependency(d),
+        "setmaxnreg" => warpgroup::set_registers(d),
         "call" => calls::call(d),
         "alloca" => calls::alloca(d),
         "stacksave" | "stackrestore" => calls::stack_pointer(d),

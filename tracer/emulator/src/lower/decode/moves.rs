@@ -5,7 +5,6 @@ use warpreel_ptx::{Operand, Type};
 
 use super::{Decoded, Decoder};
 use crate::ir::{Move, Opcode};
-use crate::memory::window;
 
 /// `mov.type d, a`, where either side may be a vector of narrower parts
 pub(super) fn mov(d: &mut Decoder) -> Decoded<Opcode> {
@@ -60,7 +59,8 @@ pub(super) fn cvta(d: &mut Decoder) -> Decoded<Opcode> {
         return Err(format!("an address cannot be a {ty}"));
     }
     d.signature(ty, &[ty])?;
-    Ok(Opcode::Move(Move::Rebase(if to_space { window(space).wrapping_neg() } else { window(space) })))
+    let window = d.scope.layout.window(space);
+    Ok(Opcode::Move(Move::Rebase(if to_space { window.wrapping_neg() } else { window })))
 }
 
 /// `isspacep.space p, a`
@@ -68,18 +68,4 @@ pub(super) fn isspacep(d: &mut Decoder) -> Decoded<Opcode> {
     let space = named_space(d)?;
     d.signature(Type::Pred, &[Type::U64])?;
     Ok(Opcode::Move(Move::IsInSpace(space)))
-}
-
-/// `mapa` and `getctarank`. A cluster is one block here, so every address is the block's own.
-pub(super) fn cluster_address(d: &mut Decoder) -> Decoded<Opcode> {
-    d.flag("shared::cluster");
-    let ty = d.ty()?;
-    if d.opcode() == "mapa" {
-        d.destination(0, ty)?;
-        d.source(1, ty)?;
-    } else {
-        d.destination(0, Type::U32)?;
-        d.literal(Type::U32, 0);
-    }
-    Ok(Opcode::Move(Move::Copy))
 }

@@ -22,9 +22,15 @@ fn varying(name: &str, axis: u8) -> Option<Special> {
     Some(match name {
         "%tid" => Special::ThreadIndex(axis),
         "%ntid" => Special::BlockSize(axis),
-        // A cluster is one block here.
-        "%ctaid" | "%clusterid" => Special::BlockIndex(axis),
-        "%nctaid" | "%nclusterid" => Special::GridSize(axis),
+        "%ctaid" => Special::BlockIndex(axis),
+        "%nctaid" => Special::GridSize(axis),
+        "%clusterid" => Special::ClusterIndex(axis),
+        "%nclusterid" => Special::ClusterCount(axis),
+        "%cluster_ctaid" => Special::IndexInCluster(axis),
+        "%cluster_nctaid" => Special::ClusterSize(axis),
+        "%cluster_ctarank" => Special::ClusterRank,
+        "%cluster_nctarank" => Special::ClusterBlocks,
+        "%is_explicit_cluster" => Special::IsExplicitCluster,
         "%laneid" => Special::LaneIndex,
         "%lanemask_eq" => Special::LaneMask(LaneSet::Equal),
         "%lanemask_lt" => Special::LaneMask(LaneSet::Less),
@@ -54,8 +60,7 @@ fn constant(name: &str) -> Option<u64> {
             .is_some_and(|n: u32| n < count)
     };
     Some(match name {
-        "%cluster_nctaid" | "%cluster_nctarank" => 1,
-        "%cluster_ctaid" | "%cluster_ctarank" | "%is_explicit_cluster" | "%current_graph_exec" => 0,
+        "%current_graph_exec" => 0,
         "%nwarpid" => WARPS_PER_SM,
         "%reserved_smem_offset_begin" | "%reserved_smem_offset_0" => 0,
         "%reserved_smem_offset_1" => RESERVED_SHARED_BYTES / 4,

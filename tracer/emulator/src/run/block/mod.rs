@@ -1,5 +1,6 @@
 //! One block: its warps take turns in order, each until it must wait or has run for long.
 
+pub(super) mod cluster;
 mod saved;
 
 use std::fmt::Write;
@@ -9,6 +10,7 @@ use warpreel_formats::trace::{LaneMask, WARP_SIZE, WarpRecorder, lanes};
 
 use super::barrier::{BARRIERS, Phase};
 use super::machine::{Host, Launch, Machine};
+use super::meetings::{Hold, Meetings};
 use super::paths::State;
 use super::spin::{self, Spin};
 use super::warp::{Turn, Warp};
@@ -34,6 +36,12 @@ pub(crate) struct Block {
     tenure_end: u64,
     /// Turns in a row that only polled and saw nothing new.
     idle_turns: u32,
+    /// For its cluster: whether it has done more than wait since it got the turn, and whether it has had a turn
+    /// since any block did.
+    #[serde(skip)]
+    has_progressed: bool,
+    #[serde(skip)]
+    is_idle: bool,
     /// One for each warp, if the launch is traced.
     #[serde(skip)]
     pub recorders: Vec<WarpRecorder>,
@@ -90,18 +98,24 @@ impl Block {
         for (number, warp) in (0..).zip(&mut self.warps) {
             (warp.number, warp.live, warp.launches) = (number, lanes_of(launch, number), 0);
             (warp.local_extent, warp.spin, warp.polling) = (0, Spin::default(), Default::default());
+            warp.meetings = Meetings::default();
             warp.paths.reset(warp.live);
             warp.saved.clear();
         }
         (self.live, self.turn, self.turn_end) = (self.warps.len() as u32, 0, None);
-        (self.tenure_end, self.idle_turns) = (TENURE, 0);
+        (self.tenure_end, self.idle_turns, self.has_progressed, self.is_idle) = (TENURE, 0, false, false);
     }
 
     /// Runs for about `allowed` instructions at most. Where it is preempted never changes what it does.
     pub(super) fn run(&mut self, context: &mut Context, allowed: u64) -> Result<Pause, Fault> {
         let until = self.state.instructions.saturating_add(allowed);
         while self.live > 0 {
-            if !self.choose_warp() {
+            let peers = context.host.peers.arrivals;
+            if !self.choose_warp(peers) {
+                let needs_peers = |warp: &Warp| matches!(warp.meetings.hold, Some(Hold::Cluster(_)));
+                if peers.is_some() && self.warps.iter().any(needs_peers) {
+                    return Ok(Pause::Stalled);
+                }
                 return Err(self.deadlock(context.launch));
             }
             let turn_end = *self.turn_end.get_or_insert(self.state.instructions + TURN);
@@ -114,9 +128,9 @@ impl Block {
                     let phase = &mut self.state.barriers[usize::from(self.state.latest_barrier)];
                     phase.try_complete(self.live, &mut self.warps);
                 }
-                Turn::Spun | Turn::Preempted => {}
+                Turn::Spun | Turn::Preempted | Turn::Held => {}
             }
-            if let Some(pause) = self.end_turn(context.launch, progressed) {
+            if let Some(pause) = self.end_turn(context.launch, progressed, peers) {
                 return Ok(pause);
             }
         }
@@ -125,15 +139,24 @@ impl Block {
 
     /// Moves the turn on to a warp that can run, if there is one.
     #[inline]
-    fn choose_warp(&mut self) -> bool {
+    fn choose_warp(&mut self, peers: Option<u64>) -> bool {
         for _ in 0..self.warps.len() {
             let warp = &self.warps[self.turn as usize];
-            if warp.live != 0 && warp.waiting.as_ref().is_none_or(|waiting| waiting.outcome.is_some()) {
+            if warp.live != 0
+                && warp.waiting.as_ref().is_none_or(|waiting| waiting.outcome.is_some())
+                && !self.is_held(warp, peers)
+            {
+                self.warps[self.turn as usize].meetings.hold = None;
                 return true;
             }
             self.next_warp();
         }
         false
+    }
+
+    #[inline]
+    fn is_held(&self, warp: &Warp, peers: Option<u64>) -> bool {
+        warp.meetings.hold.is_some_and(|hold| hold.lasts(&self.warps, warp.number as usize, peers))
     }
 
     #[inline]
@@ -202,13 +225,14 @@ impl Block {
 
     /// Passes the turn on, and says whether the block should let others run.
     #[inline]
-    fn end_turn(&mut self, launch: &Launch, progressed: bool) -> Option<Pause> {
+    fn end_turn(&mut self, launch: &Launch, progressed: bool, peers: Option<u64>) -> Option<Pause> {
         self.next_warp();
-        if !launch.code.sharing.may_look_outside || self.live == 0 {
+        self.has_progressed |= progressed;
+        if !(launch.code.sharing.may_look_outside || peers.is_some()) || self.live == 0 {
             return None;
         }
         self.idle_turns = if progressed { 0 } else { self.idle_turns + 1 };
-        let is_stalled = self.idle_turns > 0 && self.idle_turns >= self.turns_to_stall(launch);
+        let is_stalled = self.idle_turns > 0 && self.idle_turns >= self.turns_to_stall(launch, peers);
         let is_overdue = self.state.instructions >= self.tenure_end;
         if !is_stalled && !is_overdue {
             return None;
@@ -218,8 +242,11 @@ impl Block {
     }
 
     /// The idle turns after which nothing in the block can end its waiting.
-    fn turns_to_stall(&self, launch: &Launch) -> u32 {
-        let running = self.warps.iter().filter(|warp| warp.live != 0 && warp.waiting.is_none());
+    fn turns_to_stall(&self, launch: &Launch, peers: Option<u64>) -> u32 {
+        let running = self
+            .warps
+            .iter()
+            .filter(|warp| warp.live != 0 && warp.waiting.is_none() && !self.is_held(warp, peers));
         let has_diverged = running.clone().any(|warp| warp.paths.useful(&launch.code).count() > 1);
         running.count() as u32 * if has_diverged { spin::TURNS_TO_STALL } else { 1 }
     }
@@ -249,6 +276,7 @@ impl Block {
             }
             for (_, path) in warp.paths.present() {
                 let doing = if path.state == State::Blocked { "wait for other lanes at" } else { "are at" };
+                let doing = warp.meetings.hold.map_or(doing, Hold::describe);
                 let _ = write!(
                     text,
                     "\n  warp {number}, lanes {:#010x}, {doing} {}",

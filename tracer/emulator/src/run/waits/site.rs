@@ -7,7 +7,7 @@ use super::log::{Log, Pass, PassKind, WarpName, Write};
 use super::test::{Test, nearest};
 use super::{Failed, lock};
 use crate::fault::Executed;
-use crate::run::address::{Direction, Location, split};
+use crate::run::address::{Direction, Location};
 use crate::run::registers::Values;
 use crate::run::{Machine, Pointer};
 
@@ -138,23 +138,16 @@ impl Machine<'_> {
 
     /// Whose an address is, and what it is called there.
     pub(super) fn home(&self, space: Option<Space>, address: u64) -> (Home, u64) {
-        match split(space, address) {
+        match self.split(space, address) {
             (Space::Global, address) => (Home::Global, address),
-            (Space::Shared | Space::Cluster, address) => {
-                let rank = (address >> RANK_SHIFT) as u8;
-                let block = self.block_of_rank(rank);
-                (
-                    Home::Shared { block, rank: (block != self.block.number).then_some(rank) },
-                    address % (1 << RANK_SHIFT),
-                )
+            (Space::Shared, address) => (Home::Shared { block: self.block.number, rank: None }, address),
+            (Space::Cluster, address) if address >> RANK_SHIFT < self.launch.cluster_blocks as u64 => {
+                let (rank, (cluster, _)) = (address >> RANK_SHIFT, self.launch.cluster_of(self.block.number));
+                let block = self.launch.block_at(cluster * self.launch.cluster_blocks as u64 + rank);
+                (Home::Shared { block, rank: Some(rank as u8) }, address % (1 << RANK_SHIFT))
             }
             _ => (Home::Nowhere, address),
         }
-    }
-
-    /// The block with a rank in the warp's cluster.
-    fn block_of_rank(&self, _rank: u8) -> u64 {
-        self.block.number
     }
 
     fn in_log<T: Default>(&self, home: Home, action: impl FnOnce(&mut Log) -> T) -> T {

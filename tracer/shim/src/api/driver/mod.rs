@@ -18,6 +18,7 @@ mod modules;
 mod references;
 mod reservations;
 mod shared;
+mod tensor_maps;
 
 pub(crate) use self::contexts::use_primary_context;
 use crate::api::abi::Body;

@@ -142,6 +142,7 @@ impl<'a> Family<'a> {
         let mut counters = worker.counters();
         let index = resumed.unwrap_or(counters.launches);
         let spec = LaunchSpec {
+            cluster: None,
             grid: request.grid,
             block: request.block,
             dynamic_shared_bytes: request.shared_bytes,
