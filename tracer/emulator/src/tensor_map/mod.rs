@@ -94,10 +94,11 @@ impl TensorMap {
                 self.set(STRIDE_HIGH.nth(dimension.into()), (value / CHUNK_BYTES) >> STRIDE_LOW.1);
             }
             Field::Element => {
-                // The two numbers after the last type are the two kinds of `F32`, rounded.
+                // The two numbers after the last type are the two kinds of `F32`, rounded. No other
+                // number takes the rounding away again.
                 let rounded = value.checked_sub(ELEMENTS.len() as u64);
                 self.set(ELEMENT, rounded.map_or(value, |kind| PLAIN_F32 + kind % 2));
-                self.set(ROUNDS_TO_TF32, rounded.is_some().into());
+                self.set(ROUNDS_TO_TF32, self.get(ROUNDS_TO_TF32) | u64::from(rounded.is_some()));
             }
             Field::Interleave => self.set(INTERLEAVE, value),
             Field::Swizzle => self.set(SWIZZLE, value),
@@ -116,7 +117,7 @@ impl TensorMap {
     }
 
     pub(crate) fn rounds_to_tf32(&self) -> bool {
-        self.get(ROUNDS_TO_TF32) != 0
+        self.get(ROUNDS_TO_TF32) != 0 && self.element() == Some(Type::F32)
     }
 
     /// The two bytes that a load repeats outside the tensor. These are a NaN in every float type.

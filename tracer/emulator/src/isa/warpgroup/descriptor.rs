@@ -23,7 +23,8 @@ pub(super) struct Descriptor {
 
 impl Descriptor {
     pub fn new(bits: u64, is_transposed: bool) -> Self {
-        let [start, leading, stride] = [0, 16, 32].map(|first| (bits >> first) * CHUNK_BYTES % ADDRESSES);
+        let [start, leading, stride] =
+            [0, 16, 32].map(|first| (bits >> first) % (ADDRESSES / CHUNK_BYTES) * CHUNK_BYTES);
         let swizzle = Swizzle([0, 3, 2, 1][(bits >> 62) as usize]);
         let (group_stride, span_stride) =
             if is_transposed && swizzle.0 == 0 { (leading, stride) } else { (stride, leading) };
