@@ -98,8 +98,7 @@ impl<'a> FrontEnd<'a> {
             self.resume(step, outcome);
         }
         if self.children.are_awaited() {
-            let (placement, mut scene) = self.scene(step.end - 1, step);
-            placement.swap_out_waiting_parents(&mut scene)?;
+            self.scene(step.end - 1, step).1.swap_out_waiting_parents()?;
             self.resume(step, outcome);
         }
         Ok(())
@@ -297,6 +296,7 @@ impl<'a> FrontEnd<'a> {
     fn retire_blocks(&mut self, index: u64, now: Cycle) -> Result<(), ReplayError> {
         if let Some(slot) = self.launches.end_blocks(index) {
             self.ledger.charge_memory(self.machine, slot, index);
+            self.machine.partitions.iter().for_each(|partition| lock(partition).end_launch(slot));
             self.launches.are_held = false;
         }
         self.children.launch_rest(&mut self.launches[index], &mut self.streams, &mut self.ledger);

@@ -50,6 +50,29 @@ impl Scene<'_, '_> {
             self.launches[index].has_blocks_to_dispatch() && self.takes(sm, &self.launches[index])
         })
     }
+
+    /// When children find no SM, an SM whose blocks can only wait puts them aside.
+    pub(super) fn swap_out_waiting_parents(&mut self) -> Result<(), ReplayError> {
+        let mut stranded = self.stranded_launch();
+        for sm in 0..self.sms.count() {
+            let Some(child) = stranded else { break };
+            if self.sms.swap_out(sm, &self.launches[child], self.now, self.ledger)? {
+                self.start_block(sm, child)?;
+                if self.sms.are_shared() {
+                    self.sms.pause_after(sm, self.now + 1);
+                }
+                stranded = self.stranded_launch();
+            }
+        }
+        Ok(())
+    }
+
+    /// The most urgent launch, if no SM can take a block of it.
+    fn stranded_launch(&self) -> Option<u64> {
+        let index = self.launches.most_urgent().filter(|_| self.sms.idle().next().is_none())?;
+        let has_room = |sm| self.takes(sm, &self.launches[index]);
+        (!(self.sms.are_shared() && (0..self.sms.count()).any(has_room))).then_some(index)
+    }
 }
 
 pub(super) struct Placement {
@@ -218,24 +241,5 @@ impl Placement {
             }
         }
         head.and_then(|_| scene.sms.idle().next()).map(|_| next)
-    }
-
-    /// When children find no SM, an SM whose blocks can only wait puts them aside.
-    pub(super) fn swap_out_waiting_parents(&mut self, scene: &mut Scene) -> Result<(), ReplayError> {
-        for sm in 0..scene.sms.count() {
-            let Some(child) = scene.launches.most_urgent() else { break };
-            let running = &scene.launches[child];
-            let has_room = |sm| scene.sms.are_shared() && scene.takes(sm, running);
-            if scene.sms.idle().next().is_some() || (0..scene.sms.count()).any(has_room) {
-                break;
-            }
-            if scene.sms.swap_out(sm, running, scene.now, scene.ledger)? {
-                scene.start_block(sm, child)?;
-                if scene.sms.are_shared() {
-                    scene.sms.pause_after(sm, scene.now + 1);
-                }
-            }
-        }
-        Ok(())
     }
 }

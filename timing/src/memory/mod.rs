@@ -58,11 +58,19 @@ pub(crate) struct Shared {
     mechanisms: Mechanisms,
 }
 
+/// What a launch has been charged so far, of the counts that have a peak.
+#[derive(Clone, Default)]
+struct Taken {
+    accesses: u64,
+    busy_cycles: u64,
+}
+
 pub(crate) struct Partition {
     number: usize,
     pub(crate) slices: Box<[Slice]>,
     channel: Channel,
     shared: Shared,
+    taken: ByLaunch<Taken>,
 }
 
 impl Partition {
@@ -76,6 +84,7 @@ impl Partition {
             .map(|slice| Slice::new(slice, config, registry, window));
         Ok(Self {
             number,
+            taken: ByLaunch::default(),
             slices: slices.collect::<Result<_, _>>()?,
             channel: Channel::new(config, registry)?,
             shared: Shared {
@@ -168,9 +177,23 @@ impl Partition {
         self.channel.idle_since().filter(|_| self.slices.iter().all(|slice| slice.next_request_at() == NEVER))
     }
 
+    /// Counts for a new launch in this slot from here on.
+    pub(crate) fn end_launch(&mut self, launch: LaunchSlot) {
+        self.slices.iter_mut().for_each(|slice| *slice.accesses.of(launch) = 0);
+        *self.taken.of(launch) = Taken::default();
+    }
+
     pub(crate) fn take_counters(&mut self, launch: LaunchSlot, tally: &mut Tally) {
-        self.shared.counts.of(launch).drain_into(tally);
-        self.channel.counts.of(launch).drain_into(tally);
+        let (l2, dram) = (self.shared.counts.of(launch), self.channel.counts.of(launch));
+        let (taken, mut accesses) = (self.taken.of(launch), 0);
+        for own in self.slices.iter_mut().map(|slice| *slice.accesses.of(launch)) {
+            (accesses, l2.peak_accesses) = (accesses + own, l2.peak_accesses.max(own));
+        }
+        l2.accesses = accesses - std::mem::replace(&mut taken.accesses, accesses);
+        taken.busy_cycles += dram.busy_cycles;
+        dram.peak_busy_cycles = taken.busy_cycles;
+        l2.drain_into(tally);
+        dram.drain_into(tally);
         self.shared.mechanisms.take_counters(tally);
     }
 

@@ -29,6 +29,7 @@ pub(super) fn read(schema: &Schema, source: &Source, folder: &Path) -> Result<Lo
     caches::map(&mut import)?;
     memory::map(&mut import)?;
     network::map(&mut import, folder)?;
+    let sharing = import.take("-gpgpu_concurrent_kernel_sm", "0");
     unmapped::report(&mut import);
 
     for setting in schema.settings(&Config::default()) {
@@ -36,6 +37,7 @@ pub(super) fn read(schema: &Schema, source: &Source, folder: &Path) -> Result<Lo
             schema.set(&mut import.loaded.config, &setting.name, "true")?;
         }
     }
+    import.set(&sharing, "compat.one_launch_per_sm", sharing.number()? == 0)?;
     Ok(import.loaded)
 }
 

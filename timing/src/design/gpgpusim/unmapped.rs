@@ -10,7 +10,6 @@ const FIXED: &[(&str, &str, &str)] = &[
     ("-gpgpu_ptx_sim_mode", "0", "a replay is always timed; use `record --no-trace`"),
     ("-gpgpu_sub_core_model", "0", "the schedulers share all units and register banks"),
     ("-gpgpu_reg_file_port_throughput", "1", "a register bank serves one read per cycle"),
-    ("-gpgpu_concurrent_kernel_sm", "0", "an SM runs one kernel at a time"),
     ("-gpgpu_simt_core_sim_order", "1", "the SMs of a cluster take turns"),
     ("-gpgpu_ignore_resources_limitation", "0", "a kernel that does not fit on an SM is refused"),
     ("-gpgpu_local_mem_map", "1", "local memory is interleaved by word"),

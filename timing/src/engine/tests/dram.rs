@@ -126,6 +126,16 @@ fn the_sectors_of_a_burst_share_its_command() {
 }
 
 #[test]
+fn sectors_in_two_bursts_take_two_commands() {
+    let writes = |sectors| {
+        let mut rig = rig("compat.burst_per_sector=false l2.enabled=false");
+        rig.time([Request { sectors, ..write(BASE, 128) }]);
+        rig.counts(["dram.writes", "dram.write_bytes"])
+    };
+    assert_eq!([0b0011, 0b0101, 0b0110, 0b0111].map(writes), [[1, 64], [2, 64], [2, 64], [2, 96]]);
+}
+
+#[test]
 fn a_refresh_closes_the_rows_and_holds_the_banks() {
     let second_read = |settings| {
         let mut rig = rig(settings);

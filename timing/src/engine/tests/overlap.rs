@@ -112,3 +112,32 @@ fn a_cluster_that_no_group_holds_is_refused() {
     let refusal = try_run(&trace, "sm.max_blocks=1", Options::default()).unwrap_err().to_string();
     assert!(refusal.contains("the 8 blocks of a cluster must be resident in one group"), "{refusal}");
 }
+
+#[test]
+fn clusters_and_cooperative_grids_are_resident_together_under_every_rule() {
+    let calls = || {
+        [
+            launch(&copy(2).warps(3).blocks(11)),
+            with(&copy(1).warps(2).blocks(24), 1, |it| it.cluster = Dim3([4, 1, 1])),
+            with(&long_chain().blocks(9), 2, |it| it.cooperative = true),
+            with(&chain().blocks(10), 0, |it| (it.cluster, it.priority) = (Dim3([2, 1, 1]), -1)),
+        ]
+    };
+    for dispatch in ["round-robin", "least-loaded", "fill-first"] {
+        for rule in ["", "compat.one_launch_per_sm=true", "launch.sm_groups=1", "mechanisms=throttle"] {
+            let settings =
+                format!("sm.count=5 sm.max_blocks=2 launch.sm_groups=2 launch.dispatch={dispatch} {rule}");
+            let mut blocks = run(&trace(calls()), &settings).timeline.blocks;
+            blocks.sort_by_key(|block| (block.launch, block.block));
+            for (range, size) in [(11..35, 4), (35..44, 9), (44..54, 2)] {
+                for gang in blocks[range].chunks(size) {
+                    let last_start = gang.iter().map(|block| block.start_cycle).max();
+                    assert!(
+                        last_start < gang.iter().map(|block| block.end_cycle).min(),
+                        "{settings}: {gang:?}"
+                    );
+                }
+            }
+        }
+    }
+}

@@ -23,6 +23,18 @@ fn ratios_follow_from_the_counts() {
 }
 
 #[test]
+fn peaks_show_a_launch_that_camps_on_one_slice() {
+    let sweep = |stride| launch(&Program::new([load(1, HEAP).moving(stride, 0)]).warps(8).blocks(300));
+    let shares = launches(&run_warm([sweep(12 * 256), sweep(128)], "")).into_iter().map(|launch| {
+        [("l2.accesses", "l2.peak_slice_accesses"), ("dram.busy_cycles", "dram.peak_channel_busy_cycles")]
+            .map(|(all, peak)| {
+                (count(&launch.totals, all) as f64 / count(&launch.totals, peak) as f64).round()
+            })
+    });
+    assert_eq!(shares.collect::<Vec<_>>(), [[1.0, 1.0], [12.0, 6.0]]);
+}
+
+#[test]
 fn activity_has_few_intervals_however_long_the_run() {
     let result = run_warm([&chain(); 2].map(launch), "launch.latency=5000000");
     let (interval, series) = (result.activity.interval_cycles, &result.activity.series["warp_instructions"]);

@@ -7,7 +7,7 @@ use warpreel_formats::config::{Config, ConfigError};
 
 use super::banks::{Banks, MAX_BANKS};
 use super::scheduler::{DramScheduler, IdleBank};
-use super::standard::{Command, Refresh, burst_cycles, gddr5};
+use super::standard::{Command, Refresh, burst_cycles, burst_grain, gddr5};
 use super::{Counts, DramRequest};
 use crate::compat::CompatConfig;
 use crate::memory::dram::keys::DramConfig;
@@ -20,6 +20,8 @@ struct Service {
     next: Command,
     /// Bytes that no column command has covered yet.
     bytes_left: u32,
+    /// The most that one of them covers.
+    per_command: u32,
 }
 
 pub(super) struct Controller {
@@ -44,6 +46,8 @@ pub(super) struct Controller {
     row_due: u64,
     column_due: u64,
     burst_bytes: u32,
+    /// The bursts that each set of a segment's sectors lies in.
+    bursts_of: [u8; 16],
     burst_cycles: u64,
     refresh: Option<Refresh>,
     next_refresh: u64,
@@ -59,11 +63,13 @@ impl Controller {
     pub(super) fn new(config: &Config, registry: &Registry) -> Result<Self, ConfigError> {
         let dram = DramConfig::of(config);
         let scheduler = registry.get::<dyn DramScheduler>(&dram.scheduler)?(config);
-        let idle = Service { request: DramRequest::default(), next: Command::Read, bytes_left: 0 };
+        let idle =
+            Service { request: DramRequest::default(), next: Command::Read, bytes_left: 0, per_command: 0 };
         let mut standard = gddr5(dram);
         if CompatConfig::of(config).no_refresh {
             (standard.refresh, standard.four_activates) = (None, 0);
         }
+        let (burst, ignores_bursts) = (burst_grain(dram), CompatConfig::of(config).burst_per_sector);
         let first_refresh = standard.refresh.map_or(NEVER, |refresh| refresh.interval);
         Ok(Self {
             capacity: scheduler.capacity(dram.queue as usize).max(1),
@@ -82,6 +88,9 @@ impl Controller {
             row_due: NEVER,
             column_due: NEVER,
             burst_bytes: dram.bus_width * dram.burst_length,
+            bursts_of: std::array::from_fn(
+                |sectors| if ignores_bursts { 0 } else { burst.count(sectors as u8) as u8 },
+            ),
             burst_cycles: burst_cycles(dram).into(),
             refresh: standard.refresh,
             next_refresh: first_refresh,
@@ -189,7 +198,11 @@ impl Controller {
             self.may_pick = self.awaited & !self.busy != 0;
 
             let next = self.banks.next_command(number, request.row, request.is_write);
-            self.serving[number] = Service { request, next, bytes_left: request.bytes.into() };
+            let (bytes_left, bursts) =
+                (u32::from(request.bytes), self.bursts_of[usize::from(request.scattered & 15)]);
+            let per_command = if bursts > 1 { bytes_left.div_ceil(bursts.into()) } else { u32::MAX };
+            self.serving[number] =
+                Service { request, next, bytes_left, per_command: per_command.min(self.burst_bytes) };
             self.need(number, next);
             let counts = counts.of(request.launch);
             counts.requests += 1;
@@ -262,13 +275,13 @@ impl Controller {
     /// Returns whether that was the request's last command.
     #[inline(always)]
     fn issue_column(&mut self, bank: usize, now: u64, counts: &mut Counts) -> bool {
-        let Service { request, next, bytes_left } = &mut self.serving[bank];
+        let Service { request, next, bytes_left, per_command } = &mut self.serving[bank];
         self.banks.issue(bank, *next, request.row, now);
         if self.is_shared {
             self.banks.hold(&[Command::Read, Command::Write], now + 2 * self.burst_cycles);
         }
         (self.bursts, self.refresh_due) = (self.bursts + 1, self.next_refresh);
-        let bytes = self.burst_bytes.min(*bytes_left);
+        let bytes = (*per_command).min(*bytes_left);
         *bytes_left -= bytes;
         let counts = counts.of(request.launch);
         counts.busy_cycles += self.burst_cycles;

@@ -5,9 +5,10 @@ use std::collections::VecDeque;
 use warpreel_formats::config::Config;
 
 use super::keys::DramConfig;
+use super::standard::burst_grain;
 use super::{Completion, DramRequest};
 use crate::compat::CompatConfig;
-use crate::{NEVER, SECTOR_BYTES, SEGMENT_BYTES};
+use crate::{NEVER, SECTOR_BYTES};
 
 /// Bursts that it remembers, by their low bits.
 const REMEMBERED: usize = 256;
@@ -25,10 +26,8 @@ pub(super) struct DelayLine {
 
 impl DelayLine {
     pub(super) fn new(config: &Config) -> Self {
-        let dram = DramConfig::of(config);
-        let burst = u64::from(dram.bus_width * dram.burst_length).clamp(SECTOR_BYTES, SEGMENT_BYTES);
-        let burst_shift =
-            if CompatConfig::of(config).burst_per_sector { 0 } else { (burst / SECTOR_BYTES).ilog2() };
+        let burst = burst_grain(DramConfig::of(config));
+        let burst_shift = if CompatConfig::of(config).burst_per_sector { 0 } else { burst.0.ilog2() };
         Self { requests: VecDeque::new(), due: NEVER, burst_shift, left: 0, last_reads: [0; REMEMBERED] }
     }
 

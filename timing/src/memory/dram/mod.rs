@@ -38,6 +38,8 @@ crate::counters! {
         write_bytes: "dram.write_bytes" in "bytes",
         /// Time for which a burst was on a channel's data bus.
         busy_cycles: "dram.busy_cycles" in "DRAM cycles",
+        /// The same for the busiest channel, in the launch where that is most.
+        peak_busy_cycles: "dram.peak_channel_busy_cycles" in "DRAM cycles" by Max,
         /// Time that requests spent in the scheduler's queue.
         queue_cycles: "dram.queue_cycles" in "DRAM cycles",
     }
@@ -110,6 +112,8 @@ pub struct DramRequest {
     /// The low bits of its first sector's number in the channel.
     pub(crate) sector: u16,
     pub(crate) bytes: u8,
+    /// Which sectors of their segment those lie in, if they need not be neighbours.
+    pub(crate) scattered: u8,
     pub(crate) bank: u8,
     /// Its slice's number in the channel.
     pub(crate) slice: u8,

@@ -4,6 +4,8 @@ use Command::{Activate, Precharge, Read, Write};
 use Scope::{Bank, Channel, Group};
 
 use super::keys::DramConfig;
+use crate::parts::cache::Grain;
+use crate::{SECTOR_BYTES, SEGMENT_BYTES};
 
 /// What a bank does next for its request.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -63,6 +65,12 @@ pub(super) struct Refresh {
 /// DRAM cycles for which a column command has the data bus.
 pub(super) fn burst_cycles(dram: &DramConfig) -> u32 {
     dram.burst_length.div_ceil(dram.data_rate)
+}
+
+/// The sectors of a segment that one burst holds.
+pub(super) fn burst_grain(dram: &DramConfig) -> Grain {
+    let bytes = u64::from(dram.bus_width * dram.burst_length).clamp(SECTOR_BYTES, SEGMENT_BYTES);
+    Grain(1 << (bytes / SECTOR_BYTES).ilog2())
 }
 
 pub(super) fn gddr5(dram: &DramConfig) -> Standard {

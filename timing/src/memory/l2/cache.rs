@@ -88,7 +88,7 @@ impl ToDram<'_> {
         self.shared.counts.of(self.launch).write_backs += 1;
         let parts = sector_count(line.dirty);
         let write = self.request(self.shared.decoder.offset(address), parts * self.around.grain.0);
-        self.around.misses.push(DramRequest { is_write: true, ..write }, self.now);
+        self.around.misses.push(DramRequest { is_write: true, scattered: line.dirty, ..write }, self.now);
         self.around.port_free = self.now + u64::from(parts) * self.around.port_cycles;
     }
 
@@ -96,9 +96,10 @@ impl ToDram<'_> {
     fn pass_on(&mut self, &Access { request, sectors, .. }: &Access) {
         let (plain, completion) =
             (self.request(self.offset, sector_count(sectors)), Completion::answer(request, sectors));
-        self.around
-            .misses
-            .push(DramRequest { is_write: request.kind.is_write(), completion, ..plain }, self.now);
+        self.around.misses.push(
+            DramRequest { is_write: request.kind.is_write(), completion, scattered: sectors, ..plain },
+            self.now,
+        );
     }
 }
 

@@ -6,6 +6,8 @@ crate::counters! {
     pub(crate) struct L2Counters {
         /// Lookups that did not fail, for every kind of request. Each is of one sector if the L2 is sectored.
         accesses: "l2.accesses" in "accesses",
+        /// The same for the busiest slice, in the launch where that is most.
+        peak_accesses: "l2.peak_slice_accesses" in "accesses" by Max,
         /// Accesses by stores and by the L1's write-backs.
         writes: "l2.writes" in "accesses",
         /// Accesses by atomics.

@@ -26,6 +26,7 @@ use crate::message::{LaunchSlot, Reply};
 use crate::parts::cache::{Failure, Grain};
 use crate::parts::credit::Credit;
 use crate::parts::packet::{Flits, Timed};
+use crate::statistics::ByLaunch;
 use crate::{Cycle, NEVER, Registry, Request, RequestKind};
 
 /// Prefetches that can wait for a cycle with no other lookup.
@@ -92,6 +93,8 @@ pub(crate) struct Slice {
     fill_port_free: u64,
     blocked: Option<Blocked>,
     prefetches: VecDeque<Request>,
+    /// The accesses of each launch, from its start.
+    pub(crate) accesses: ByLaunch<u64>,
     /// The first cycle that has not run.
     now: u64,
     /// The first cycle in which it may act, and the core cycle that this belongs to.
@@ -134,6 +137,7 @@ impl Slice {
             fill_port_free: 0,
             blocked: None,
             prefetches: VecDeque::new(),
+            accesses: ByLaunch::default(),
             now: 0,
             due: NEVER,
             due_core: NEVER,
@@ -267,6 +271,7 @@ impl Slice {
             match self.cache.access(&access, shared) {
                 Ok(Served { outcome, answer_now }) => {
                     count(shared.counts.of(request.launch), request.kind, outcome);
+                    *self.accesses.of(request.launch) += 1;
                     if answer_now && request.kind != RequestKind::WriteBack {
                         self.output.send(Waiter::of(request, sectors), core);
                     }
@@ -369,7 +374,6 @@ impl Client for Slice {
 
 #[inline]
 fn count(counts: &mut L2Counters, kind: RequestKind, outcome: L2Outcome) {
-    counts.accesses += 1;
     counts.writes += u64::from(kind.is_write());
     counts.atomics += u64::from(kind == RequestKind::Atomic);
     counts.hits_same_warp += u64::from(outcome == L2Outcome::Hit { same_warp: true });
