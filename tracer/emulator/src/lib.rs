@@ -20,7 +20,7 @@ pub mod texture;
 
 pub use fault::{Fault, FaultKind};
 pub use grid::{Controls, Grid, Suspended};
-pub use memory::{Allocation, Memory, Pools};
+pub use memory::{Allocation, Gaps, Memory, Pools, Reservation};
 pub use program::{Kernel, KernelInfo, Program};
 pub use run::lanes::Vectors;
 pub use run::{Counts, DeviceCall, DeviceReply, DeviceRuntime, LaunchSpec, Progress, Stop};

@@ -1,6 +1,8 @@
 //! One allocation and the host memory behind it.
 
 use std::alloc::{Layout, alloc_zeroed, dealloc};
+use std::ops::Range;
+use std::sync::Arc;
 
 use warpreel_formats::trace::AllocationKind;
 
@@ -8,6 +10,8 @@ use super::ALIGNMENT;
 
 /// From this size on, the kernel's zero pages are cheaper than clearing the memory ourselves.
 const MAPPED_FROM: usize = 64 << 10;
+const READ_WRITE: i32 = libc::PROT_READ | libc::PROT_WRITE;
+const PRIVATE: i32 = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
 
 /// A range of memory that kernels may access. It stays valid while anyone holds it.
 #[derive(Debug)]
@@ -20,9 +24,35 @@ pub struct Allocation {
     pub(super) kind: AllocationKind,
     pub(super) constant: bool,
     pub(super) storage: Storage,
+    /// The canonical addresses that it keeps from others.
+    pub(super) addresses: Range<u64>,
+    /// What it takes of the device's capacity.
+    pub(super) charge: u64,
 }
 
 impl Allocation {
+    /// One that fills `addresses`, and whose pointer is canonical.
+    pub(super) fn new(kind: AllocationKind, addresses: Range<u64>, bytes: u64, storage: Storage) -> Self {
+        let (start, extent) = (addresses.start, addresses.end - addresses.start);
+        let charge = if kind == AllocationKind::Mapped { 0 } else { extent };
+        Self {
+            pointer: start,
+            canonical: start,
+            bytes,
+            extent,
+            kind,
+            constant: false,
+            storage,
+            addresses,
+            charge,
+        }
+    }
+
+    /// The canonical addresses that are free again once it is.
+    pub fn addresses(&self) -> Range<u64> {
+        self.addresses.clone()
+    }
+
     /// The address that the program sees.
     pub fn pointer(&self) -> u64 {
         self.pointer
@@ -46,6 +76,11 @@ impl Allocation {
     /// Where its first byte is in this process. A running kernel may be writing there.
     pub fn host(&self) -> *mut u8 {
         self.storage.start
+    }
+
+    /// Whether kernels reach it through another mapping than the one at [`Self::pointer`].
+    pub fn has_twin(&self) -> bool {
+        matches!(self.storage.owner, Owner::Twins { .. })
     }
 
     pub(crate) fn extent(&self) -> u64 {
@@ -74,7 +109,18 @@ pub(super) struct Storage {
 #[derive(Debug)]
 enum Owner {
     Allocator(Layout),
-    Map { bytes: usize },
+    Map {
+        bytes: usize,
+    },
+    /// Shared pages, which the program sees through a mapping of its own.
+    Twins {
+        bytes: usize,
+        other: Box<Storage>,
+    },
+    /// A part of another, which it keeps alive.
+    Part {
+        _whole: Arc<Storage>,
+    },
     Program,
 }
 
@@ -98,13 +144,9 @@ impl Storage {
     /// Fresh pages, at `wish` if that is not 0 and nothing else is there.
     pub fn mapped(wish: u64, bytes: u64) -> Option<Self> {
         let bytes = usize::try_from(bytes).ok()?;
-        let (access, kind) = (
-            libc::PROT_READ | libc::PROT_WRITE,
-            libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE,
-        );
         // SAFETY: without `MAP_FIXED` no mapping is replaced, and the advice changes no contents.
         unsafe {
-            let start = Some(libc::mmap(wish as *mut _, bytes, access, kind, -1, 0))
+            let start = Some(libc::mmap(wish as *mut _, bytes, READ_WRITE, PRIVATE, -1, 0))
                 .filter(|&start| start != libc::MAP_FAILED)?;
             // Huge pages save most of the page faults of a large array.
             libc::madvise(start, bytes, libc::MADV_HUGEPAGE);
@@ -116,8 +158,61 @@ impl Storage {
         Self { start, owner: Owner::Program }
     }
 
+    /// Fresh pages that [`Self::show`] can put in other places too.
+    pub fn shared(bytes: u64) -> Option<Self> {
+        let bytes = usize::try_from(bytes).ok()?;
+        let kind = libc::MAP_SHARED | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
+        // SAFETY: without `MAP_FIXED` no mapping is replaced.
+        let start = unsafe { libc::mmap(std::ptr::null_mut(), bytes, READ_WRITE, kind, -1, 0) };
+        (start != libc::MAP_FAILED).then(|| Self { start: start.cast(), owner: Owner::Map { bytes } })
+    }
+
+    /// Fresh pages that the program sees at `wish` and kernels elsewhere, so that the system's page table
+    /// tells which of them the program touched. A system that cannot do that gives ordinary ones.
+    pub fn twins(wish: u64, bytes: u64) -> Option<Self> {
+        let other = Self::mapped(wish, bytes)?;
+        let Some(mut own) = Self::shared(bytes).filter(|own| other.show(0..bytes, own, 0).is_some()) else {
+            drop(other); // A failed attempt may have unmapped it.
+            return Self::mapped(wish, bytes);
+        };
+        own.owner = Owner::Twins { bytes: bytes as usize, other: Box::new(other) };
+        Some(own)
+    }
+
+    /// The bytes of `whole` from `offset` on.
+    pub fn part(whole: &Arc<Self>, offset: u64) -> Self {
+        Self {
+            start: whole.start.wrapping_add(offset as usize),
+            owner: Owner::Part { _whole: Arc::clone(whole) },
+        }
+    }
+
+    /// Replaces some of these pages by those of a shared storage, from `offset` on.
+    pub fn show(&self, at: Range<u64>, shared: &Self, offset: u64) -> Option<()> {
+        let (to, bytes) = self.pages(at)?;
+        let (from, _) = shared.pages(offset..offset.checked_add(bytes as u64)?)?;
+        // SAFETY: both ranges lie in mappings that we own, and the target stays readable and writable.
+        let shown = unsafe { libc::mremap(from, 0, bytes, libc::MREMAP_MAYMOVE | libc::MREMAP_FIXED, to) };
+        (shown == to).then_some(())
+    }
+
+    /// Replaces some of these pages by fresh ones.
+    pub fn clear(&self, at: Range<u64>) -> Option<()> {
+        let (start, bytes) = self.pages(at)?;
+        // SAFETY: the range lies in a mapping that we own, and stays readable and writable.
+        (unsafe { libc::mmap(start, bytes, READ_WRITE, PRIVATE | libc::MAP_FIXED, -1, 0) } == start)
+            .then_some(())
+    }
+
+    fn pages(&self, at: Range<u64>) -> Option<(*mut libc::c_void, usize)> {
+        let Owner::Map { bytes } = self.owner else { return None };
+        let is_inside = at.start < at.end && at.end <= bytes as u64;
+        is_inside.then(|| (self.start.wrapping_add(at.start as usize).cast(), (at.end - at.start) as usize))
+    }
+
+    /// Where the program sees it.
     pub fn address(&self) -> u64 {
-        self.start as u64
+        if let Owner::Twins { other, .. } = &self.owner { other.address() } else { self.start as u64 }
     }
 }
 
@@ -127,8 +222,10 @@ impl Drop for Storage {
             // SAFETY: `zeroed` allocated it with this layout.
             Owner::Allocator(layout) => unsafe { dealloc(self.start, layout) },
             // SAFETY: `mapped` mapped these bytes, and nobody holds the allocation any more.
-            Owner::Map { bytes } => _ = unsafe { libc::munmap(self.start.cast(), bytes) },
-            Owner::Program => {}
+            Owner::Map { bytes } | Owner::Twins { bytes, .. } => {
+                _ = unsafe { libc::munmap(self.start.cast(), bytes) }
+            }
+            Owner::Part { .. } | Owner::Program => {}
         }
     }
 }

@@ -4,16 +4,19 @@
 //! | --- | --- |
 //! | from `0x8000_0100` | variables; their canonical addresses are `0x8000_0000` less, from `0x100` |
 //! | from `0xB000_0000` | 16 MiB windows on shared, local and parameter memory |
-//! | from `0xC000_0000` | device allocations, in call order and never reused; these are canonical |
+//! | from `0xC000_0000` | device allocations and reserved ranges; these are canonical |
 //! | from `0x1000_0000_0000` | function pointers, the device runtime's buffers, and the heap of `malloc` |
 //! | from `0x2800_0000_0000` | the window on a cluster's shared memory, with 16 MiB for each block |
 //! | from `0x3000_0000_0000` | mapped and managed memory, at the same address on the host, and in every run |
 //! | anywhere else | the program's own memory, if it is registered |
 
 mod allocation;
+mod gaps;
 mod pool;
+mod reservation;
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
 use serde::{Deserialize, Serialize};
@@ -21,11 +24,15 @@ use warpreel_formats::trace::{AllocationKind, Space};
 
 pub use self::allocation::Allocation;
 use self::allocation::Storage;
+pub use self::gaps::Gaps;
 use self::pool::Pool;
+pub use self::reservation::Reservation;
 use crate::fault::{Fault, FaultKind};
 
 /// What allocations are aligned and padded to.
 const ALIGNMENT: u64 = 256;
+/// A GPU's page. An allocation of more than half of one starts on one.
+const DEVICE_PAGE_BYTES: u64 = 2 << 20;
 /// Variables are moved here from their canonical addresses, so that a null pointer never reaches one.
 const VARIABLES: u64 = 0x8000_0000;
 const FIRST_VARIABLE: u64 = 0x100;
@@ -88,7 +95,13 @@ struct Map {
     allocations: BTreeMap<u64, Arc<Allocation>>,
     capacity: u64,
     used: u64,
+    /// The canonical addresses that are free; `None` if they are packed and never used again.
+    gaps: Option<Gaps>,
+    /// The end of the highest allocation so far.
     next_device: u64,
+    /// Ranges beside allocations that a GPU has a page for, as their ends by their starts: what was skipped
+    /// to reach a page, and what follows addresses that are used again.
+    margins: BTreeMap<u64, u64>,
     next_host_visible: u64,
     next_variable: u64,
     next_code: u64,
@@ -112,11 +125,15 @@ impl Pools {
 impl Memory {
     /// An empty device that can hold `capacity` bytes.
     pub fn new(capacity: u64) -> Self {
+        let mut gaps = Gaps::default();
+        gaps.add(DEVICE..FUNCTIONS);
         Self(RwLock::new(Map {
             allocations: BTreeMap::new(),
             capacity,
             used: 0,
+            gaps: Some(gaps),
             next_device: DEVICE,
+            margins: BTreeMap::new(),
             next_host_visible: HOST_VISIBLE,
             next_variable: FIRST_VARIABLE,
             next_code: 0,
@@ -128,6 +145,39 @@ impl Memory {
     /// Allocates zeroed memory. The pointer of mapped or managed memory is valid on the host too.
     pub fn allocate(&self, bytes: u64, kind: AllocationKind) -> Result<Arc<Allocation>, Fault> {
         self.edit().allocate(bytes, kind)
+    }
+
+    /// Allocates device memory at addresses that the caller has kept back, if it fits among them.
+    pub fn allocate_among(&self, gaps: &mut Gaps, bytes: u64) -> Option<Arc<Allocation>> {
+        let (mut map, kind, extent) = (self.edit(), AllocationKind::Device, padded(bytes).ok()?);
+        map.gaps.as_ref()?;
+        let storage = map.storage(extent, kind).ok()?;
+        Some(map.insert(Allocation::new(kind, gaps.take(extent, alignment_for(extent))?, bytes, storage)))
+    }
+
+    /// Allocates whole pages that a [`Reservation`] can map.
+    pub fn allocate_mappable(&self, bytes: u64) -> Result<Arc<Allocation>, Fault> {
+        let mut map = self.edit();
+        let storage = (bytes <= map.capacity - map.used).then(|| Storage::shared(bytes)).flatten();
+        let storage = storage.ok_or_else(|| out_of_memory(bytes))?;
+        let addresses = map.place(bytes, DEVICE_PAGE_BYTES)?;
+        Ok(map.insert(Allocation::new(AllocationKind::Device, addresses, bytes, storage)))
+    }
+
+    /// Lets later allocations have the addresses of a freed one. This is apart from [`Self::free`], so that
+    /// they do not depend on how far the device has got.
+    pub fn recycle(&self, addresses: Range<u64>) {
+        if let Some(gaps) =
+            self.edit().gaps.as_mut().filter(|_| (DEVICE..FUNCTIONS).contains(&addresses.start))
+        {
+            gaps.add(addresses);
+        }
+    }
+
+    /// From now on puts each allocation right after the one before, as GPGPU-Sim does, and as the runs did
+    /// that saved checkpoints of format 1.
+    pub fn pack_addresses(&self) {
+        self.edit().gaps = None;
     }
 
     /// Lets kernels access memory of the program's own.
@@ -146,25 +196,15 @@ impl Memory {
         }
         // The low bits keep aligned accesses aligned in the trace, and do not vary from run to run.
         let skew = pointer % 16;
-        let canonical = map.place(bytes.saturating_add(skew))? + skew;
-        let (kind, storage) = (AllocationKind::Mapped, Storage::lent(start));
-        Ok(map.insert(Allocation {
-            pointer,
-            canonical,
-            bytes,
-            extent: bytes,
-            kind,
-            constant: false,
-            storage,
-        }))
+        let addresses = map.place(padded(bytes.saturating_add(skew))?, ALIGNMENT)?;
+        let canonical = addresses.start + skew;
+        let allocation = Allocation::new(AllocationKind::Mapped, addresses, bytes, Storage::lent(start));
+        Ok(map.insert(Allocation { pointer, canonical, extent: bytes, ..allocation }))
     }
 
     /// Frees the allocation that starts at `pointer`, if there is one.
     pub fn free(&self, pointer: u64) -> Option<Arc<Allocation>> {
-        let mut map = self.edit();
-        let allocation = map.allocations.remove(&pointer)?;
-        map.used -= device_bytes(allocation.kind, allocation.extent);
-        Some(allocation)
+        self.edit().remove(pointer)
     }
 
     /// The allocation that holds an address.
@@ -270,15 +310,8 @@ impl Memory {
         }
         let storage = map.storage(extent, kind)?;
         map.next_variable = canonical + extent;
-        Ok(map.insert(Allocation {
-            pointer: VARIABLES + canonical,
-            canonical,
-            bytes,
-            extent,
-            kind,
-            constant,
-            storage,
-        }))
+        let allocation = Allocation::new(kind, canonical..canonical + extent, bytes, storage);
+        Ok(map.insert(Allocation { pointer: VARIABLES + canonical, constant, ..allocation }))
     }
 
     /// Makes room for a program's code, and gives its first code address and first function pointer.
@@ -303,7 +336,8 @@ impl Memory {
         {
             return Some(address - VARIABLES);
         }
-        beside(DEVICE, map.next_device).then_some(address)
+        let is_in_margin = map.margins.range(..=address).next_back().is_some_and(|(_, &end)| address < end);
+        (is_in_margin || beside(DEVICE, map.next_device)).then_some(address)
     }
 
     fn with_range(&self, address: u64, bytes: u64, act: impl FnOnce(*mut u8)) -> Result<(), Fault> {
@@ -324,38 +358,53 @@ impl Memory {
 
 impl Map {
     fn allocate(&mut self, bytes: u64, kind: AllocationKind) -> Result<Arc<Allocation>, Fault> {
-        let extent = bytes.max(1).checked_next_multiple_of(ALIGNMENT).ok_or_else(|| out_of_memory(bytes))?;
+        let extent = padded(bytes)?;
         let storage = self.storage(extent, kind)?;
-        let canonical = self.place(extent)?;
-        let pointer = if is_host_visible(kind) { storage.address() } else { canonical };
-        Ok(self.insert(Allocation { pointer, canonical, bytes, extent, kind, constant: false, storage }))
+        let addresses = self.place(extent, alignment_for(extent))?;
+        let pointer = if is_host_visible(kind) { storage.address() } else { addresses.start };
+        Ok(self.insert(Allocation { pointer, ..Allocation::new(kind, addresses, bytes, storage) }))
     }
 
     fn storage(&mut self, bytes: u64, kind: AllocationKind) -> Result<Storage, Fault> {
-        if device_bytes(kind, bytes) > self.capacity - self.used {
+        if kind != AllocationKind::Mapped && bytes > self.capacity - self.used {
             return Err(out_of_memory(bytes));
         } else if !is_host_visible(kind) {
             return Storage::zeroed(bytes).ok_or_else(|| out_of_memory(bytes));
         }
-        let storage = Storage::mapped(self.next_host_visible, bytes).ok_or_else(|| out_of_memory(bytes))?;
-        self.next_host_visible += bytes.next_multiple_of(PAGE_BYTES);
+        let alignment = if self.gaps.is_some() { alignment_for(bytes) } else { ALIGNMENT };
+        let wish = self.next_host_visible.next_multiple_of(alignment);
+        let make = if kind == AllocationKind::Managed { Storage::twins } else { Storage::mapped };
+        let storage = make(wish, bytes).ok_or_else(|| out_of_memory(bytes))?;
+        self.next_host_visible = wish + bytes.next_multiple_of(PAGE_BYTES);
         Ok(storage)
     }
 
-    /// The next canonical address.
-    fn place(&mut self, bytes: u64) -> Result<u64, Fault> {
-        let start = self.next_device;
-        let end =
-            start.checked_add(bytes).filter(|&end| end < FUNCTIONS).ok_or_else(|| out_of_memory(bytes))?;
-        self.next_device = end.next_multiple_of(ALIGNMENT);
-        Ok(start)
+    /// Takes canonical addresses for a multiple of [`ALIGNMENT`] bytes.
+    fn place(&mut self, bytes: u64, alignment: u64) -> Result<Range<u64>, Fault> {
+        let top = self.next_device;
+        let addresses = match &mut self.gaps {
+            Some(gaps) => gaps.take(bytes, alignment),
+            None => top.checked_add(bytes).filter(|&end| end < FUNCTIONS).map(|end| top..end),
+        };
+        let addresses = addresses.ok_or_else(|| out_of_memory(bytes))?;
+        if addresses.start > top {
+            self.margins.insert(top, addresses.start);
+        } else if addresses.end < top {
+            self.margins.insert(addresses.end, addresses.end + SLACK);
+        }
+        self.next_device = top.max(addresses.end);
+        Ok(addresses)
     }
 
     fn insert(&mut self, allocation: Allocation) -> Arc<Allocation> {
-        self.used += device_bytes(allocation.kind, allocation.extent);
+        self.used += allocation.charge;
         let allocation = Arc::new(allocation);
         self.allocations.insert(allocation.pointer, Arc::clone(&allocation));
         allocation
+    }
+
+    fn remove(&mut self, pointer: u64) -> Option<Arc<Allocation>> {
+        self.allocations.remove(&pointer).inspect(|allocation| self.used -= allocation.charge)
     }
 
     fn pool(&mut self, base: u64) -> &mut Pool {
@@ -374,15 +423,7 @@ impl Map {
     fn back_pool(&mut self, base: u64, bytes: u64) -> Result<(), Fault> {
         let kind = AllocationKind::Device;
         let storage = self.storage(bytes, kind)?;
-        self.insert(Allocation {
-            pointer: base,
-            canonical: base,
-            bytes,
-            extent: bytes,
-            kind,
-            constant: false,
-            storage,
-        });
+        self.insert(Allocation::new(kind, base..base + bytes, bytes, storage));
         Ok(())
     }
 }
@@ -400,9 +441,12 @@ fn is_host_visible(kind: AllocationKind) -> bool {
     matches!(kind, AllocationKind::Mapped | AllocationKind::Managed)
 }
 
-/// What an allocation takes of the device's capacity.
-fn device_bytes(kind: AllocationKind, bytes: u64) -> u64 {
-    if kind == AllocationKind::Mapped { 0 } else { bytes }
+fn padded(bytes: u64) -> Result<u64, Fault> {
+    bytes.max(1).checked_next_multiple_of(ALIGNMENT).ok_or_else(|| out_of_memory(bytes))
+}
+
+fn alignment_for(bytes: u64) -> u64 {
+    if bytes > DEVICE_PAGE_BYTES / 2 { DEVICE_PAGE_BYTES } else { ALIGNMENT }
 }
 
 fn out_of_memory(bytes: u64) -> Fault {
