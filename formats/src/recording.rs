@@ -11,6 +11,8 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use crate::occupancy::{Grains, SmCapacity};
+
 /// The environment variable that names the session folder.
 pub const SESSION_VARIABLE: &str = "WARPREEL_SESSION";
 
@@ -93,21 +95,23 @@ pub struct CheckpointRequest {
     pub warp_instructions: u64,
 }
 
-/// The part of a config that a program can ask about. The default is the `gtx480` preset's.
+/// The part of a design that a program can ask about. The default is what it sees when none is named.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Device {
     /// The name that the program sees.
     pub name: String,
+    /// The compute capability, as in 90. With none, it is 8.0 or what the program's PTX needs.
+    pub capability: Option<u32>,
     /// Streaming multiprocessors.
     pub sm_count: u32,
-    /// Threads that an SM can hold.
-    pub threads_per_sm: u32,
-    /// Blocks that an SM can hold.
-    pub blocks_per_sm: u32,
-    /// 32-bit registers in an SM.
-    pub registers_per_sm: u32,
-    /// The most shared memory that an SM can be split to have.
-    pub shared_bytes_per_sm: u32,
+    /// What each has.
+    pub sm: SmCapacity,
+    /// Whether a block may have all the registers that go with the capability, though `sm` has fewer.
+    pub registers_follow_capability: bool,
+    /// Likewise for shared memory.
+    pub shared_follows_capability: bool,
+    /// Device memory. The host provides only the pages that are touched.
+    pub memory_bytes: u64,
     /// The size of the whole L2.
     pub l2_bytes: u32,
     /// The clock of the SMs.
@@ -121,12 +125,20 @@ pub struct Device {
 impl Default for Device {
     fn default() -> Self {
         Self {
-            name: "warpreel gtx480".into(),
+            name: "warpreel".into(),
+            capability: None,
             sm_count: 15,
-            threads_per_sm: 1536,
-            blocks_per_sm: 8,
-            registers_per_sm: 32768,
-            shared_bytes_per_sm: 48 << 10,
+            sm: SmCapacity {
+                threads: 1536,
+                blocks: 8,
+                registers: 32768,
+                fallback_registers: 63,
+                shared_bytes: 48 << 10,
+                grains: Grains::of(20),
+            },
+            registers_follow_capability: true,
+            shared_follows_capability: true,
+            memory_bytes: 16 << 30,
             l2_bytes: 768 << 10,
             clock_khz: 700_000,
             memory_clock_khz: 924_000,

@@ -42,6 +42,7 @@ impl Args {
         let recording = Recording {
             program: &self.program,
             config: &self.design.resolve(app)?.config,
+            is_config_named: self.design.config.is_some(),
             output: (!self.no_trace).then_some(&output),
             announce: true,
             threads: self.threads.unwrap_or(0).into(),

@@ -98,6 +98,11 @@ impl ReplayArgs {
 }
 
 impl Replay {
+    /// Whether the user chose the design, here or for the result that this is like.
+    pub(super) fn is_design_named(&self) -> bool {
+        self.args.design.config.is_some() || self.design_name != self.args.design.name()
+    }
+
     pub(super) fn scope(&self) -> &Scope {
         &self.args.scope
     }

@@ -46,6 +46,7 @@ impl Phases {
         let recording = Recording {
             program,
             config: &replay.design.config,
+            is_config_named: replay.is_design_named(),
             output: Some(output.as_ref().unwrap_or(&temporary)),
             announce: output.is_some(),
             threads: replay.threads(),

@@ -4,6 +4,7 @@
 //! settings, starts the program, and reads the reports that its processes leave there.
 
 mod child;
+mod device;
 mod frameworks;
 mod library;
 mod options;
@@ -19,9 +20,8 @@ use std::process::{Command, ExitCode, ExitStatus};
 use anyhow::{Context, Result};
 use indicatif::HumanBytes;
 use warpreel_formats::config::Config;
-use warpreel_formats::recording::{Device, Report, SESSION_VARIABLE, Session, Settings};
+use warpreel_formats::recording::{Report, SESSION_VARIABLE, Session, Settings};
 use warpreel_formats::trace::LaunchList;
-use warpreel_timing::design::{ClockConfig, DramConfig, L2Config, SharedConfig, SmConfig};
 
 pub(crate) use self::library::Library;
 pub(crate) use self::options::ProgramArgs;
@@ -39,6 +39,8 @@ pub(crate) struct Recording<'a> {
     pub(crate) program: &'a ProgramArgs,
     /// The design that answers the program's questions about its GPU.
     pub(crate) config: &'a Config,
+    /// Whether the user chose that design. If not, a block may have what today's libraries need.
+    pub(crate) is_config_named: bool,
     /// Where the trace goes; `None` records none.
     pub(crate) output: Option<&'a Path>,
     /// Whether to tell what ran, and where its trace is.
@@ -100,7 +102,7 @@ impl Recording<'_> {
     fn settings(&self, trace: Option<&Output>, outputs: &mut Outputs) -> Result<Settings> {
         Ok(Settings {
             trace: trace.map(|trace| trace.path().to_owned()),
-            device: device(self.config),
+            device: device::of(self.config, self.is_config_named),
             threads: self.threads,
             launches: self.launches.as_ref().map(|list| list.ranges().to_vec()),
             max_instructions: self.max_instructions,
@@ -124,7 +126,8 @@ impl Recording<'_> {
         let toolkit = Toolkit::find().with_context(|| format!("cannot compile {}", source.display()))?;
         std::fs::create_dir(folder.join("bin"))?;
         let executable = folder.join("bin").join(source.file_stem().unwrap_or_default());
-        let capability = settings.max_capability.unwrap_or(u32::MAX).min(DEFAULT_CAPABILITY);
+        let native = settings.device.capability.unwrap_or(DEFAULT_CAPABILITY);
+        let capability = settings.max_capability.unwrap_or(u32::MAX).min(native);
         toolkit.compile(&[PathBuf::from(source)], &flags, capability, &executable)?;
         settings.ptxas = Some(toolkit.nvcc().with_file_name("ptxas"));
         Ok(executable.into())
@@ -213,25 +216,4 @@ fn announce(report: &Report, trace: Option<&Path>) {
         if report.capped { ", and was stopped at the cap" } else { "" },
         trace.map(|path| format!("; wrote {} ({})", shown(path), size(path))).unwrap_or_default(),
     );
-}
-
-fn device(config: &Config) -> Device {
-    let kilohertz = |hertz: u64| (hertz / 1000) as u32;
-    let l2_slices = DramConfig::of(config).channels * L2Config::of(config).slices_per_channel;
-    Device {
-        sm_count: SmConfig::of(config).count,
-        threads_per_sm: SmConfig::of(config).max_threads,
-        blocks_per_sm: SmConfig::of(config).max_blocks,
-        registers_per_sm: SmConfig::of(config).registers,
-        shared_bytes_per_sm: SharedConfig::of(config).size,
-        l2_bytes: if L2Config::of(config).enabled {
-            l2_slices.saturating_mul(L2Config::of(config).slice.size)
-        } else {
-            0
-        },
-        clock_khz: kilohertz(ClockConfig::of(config).core),
-        memory_clock_khz: kilohertz(ClockConfig::of(config).dram),
-        memory_bus_bits: DramConfig::of(config).channels * DramConfig::of(config).bus_width * 8,
-        name: "warpreel".into(),
-    }
 }

@@ -1,12 +1,20 @@
 //! What a design tells a program about itself, beyond the sizes of its parts.
 
-use warpreel_formats::config::{choice, section};
+use warpreel_formats::config::{Config, Kind, Unit, choice, section};
+use warpreel_formats::occupancy::{Grains, SmCapacity};
+
+use crate::sm::keys::{SharedConfig, SmConfig};
+
+/// The capability whose rules an SM follows if its design names none.
+const FERMI: u32 = 20;
 
 section! {
     /// The GPU as a recorded program sees it.
     pub struct DeviceConfig in "device" {
         /// The compute capability, with the limits that go with it. `auto` is one on which today's libraries run.
         capability: Capability = Capability::Auto;
+        /// What a recorded program can allocate. The host provides only the pages that are touched.
+        memory: u64 = 16 << 30 => Kind::Number(Unit::Bytes, 32 << 20, 1 << 40);
     }
 }
 
@@ -42,5 +50,18 @@ impl Capability {
             Self::V89 => Some(89),
             Self::V90 => Some(90),
         }
+    }
+}
+
+/// What an SM of a design has for its blocks, with all the shared memory that it can be split to have.
+pub fn sm_capacity(config: &Config) -> SmCapacity {
+    let sm = SmConfig::of(config);
+    SmCapacity {
+        threads: sm.max_threads,
+        blocks: sm.max_blocks,
+        registers: sm.registers,
+        fallback_registers: sm.fallback_registers,
+        shared_bytes: SharedConfig::of(config).size,
+        grains: Grains::of(DeviceConfig::of(config).capability.number().unwrap_or(FERMI)),
     }
 }

@@ -11,6 +11,8 @@ mod presets;
 mod tests;
 
 pub use device::DeviceConfig;
+#[doc(hidden)]
+pub use device::sm_capacity;
 pub use presets::PRESETS;
 use warpreel_formats::config::{Dialect, Schema};
 

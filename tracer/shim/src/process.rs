@@ -5,9 +5,10 @@ use std::fmt::Display;
 use std::io::Write;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
-use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
+use std::sync::{LazyLock, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use warpreel_formats::recording::{Report, SESSION_VARIABLE, Session, Settings};
+use warpreel_formats::trace::{FailureKind, RunFailure};
 
 use crate::error::{Error, Result};
 
@@ -18,6 +19,8 @@ static SESSION: LazyLock<Option<Session>> =
     LazyLock::new(|| std::env::var_os(SESSION_VARIABLE).map(Session::at));
 
 static MEMBERSHIP: Mutex<Option<Membership>> = Mutex::new(None);
+
+static FIRST_FAILURE: OnceLock<RunFailure> = OnceLock::new();
 
 struct Membership {
     /// A forked child inherits this, and must join under a number of its own.
@@ -93,7 +96,13 @@ pub(crate) fn tell_once(message: impl Display) -> bool {
 
 /// Says what we could not do, and makes `record` fail even if the program carries on.
 pub(crate) fn fail(message: impl Display) {
+    fail_as(FailureKind::Other, message);
+}
+
+/// Likewise, and keeps the kind of failure for the trace.
+pub(crate) fn fail_as(kind: FailureKind, message: impl Display) {
     let message = message.to_string();
+    FIRST_FAILURE.get_or_init(|| RunFailure { kind, reason: message.clone() });
     if tell_once(&message) {
         report(|report| {
             if report.failures.len() < MAX_REPORTED_FAILURES {
@@ -101,6 +110,17 @@ pub(crate) fn fail(message: impl Display) {
             }
         });
     }
+}
+
+/// Why the recording has failed, if it has.
+pub(crate) fn failure() -> Option<&'static RunFailure> {
+    FIRST_FAILURE.get()
+}
+
+/// Names something that CUDA can do and we cannot, makes the recording fail, and gives the status for it.
+pub(crate) fn unsupported(what: impl Display) -> Error {
+    fail_as(FailureKind::Unsupported, format_args!("{what} is not supported"));
+    Error::NotSupported
 }
 
 /// A kernel's name as its author wrote it.

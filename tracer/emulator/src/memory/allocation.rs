@@ -78,6 +78,13 @@ impl Allocation {
         self.storage.start
     }
 
+    /// A copy of `bytes` bytes from an offset, or nothing if they do not all lie inside.
+    pub fn read(&self, offset: u64, bytes: usize) -> Vec<u8> {
+        let start = self.host_range(self.pointer.saturating_add(offset), bytes as u64);
+        // SAFETY: the range lies in the storage.
+        start.map(|start| unsafe { std::slice::from_raw_parts(start, bytes) }.to_vec()).unwrap_or_default()
+    }
+
     /// Whether kernels reach it through another mapping than the one at [`Self::pointer`].
     pub fn has_twin(&self) -> bool {
         matches!(self.storage.owner, Owner::Twins { .. })
@@ -221,8 +228,8 @@ impl Drop for Storage {
         match self.owner {
             // SAFETY: `zeroed` allocated it with this layout.
             Owner::Allocator(layout) => unsafe { dealloc(self.start, layout) },
-            // SAFETY: `mapped` mapped these bytes, and nobody holds the allocation any more.
             Owner::Map { bytes } | Owner::Twins { bytes, .. } => {
+                // SAFETY: we mapped these bytes, and nobody holds the allocation any more.
                 _ = unsafe { libc::munmap(self.start.cast(), bytes) }
             }
             Owner::Part { .. } | Owner::Program => {}

@@ -12,7 +12,7 @@ use crate::error::{Error, Result};
 ///
 /// ```text
 /// entry_points! { via call;
-///     fn cudaStreamQuery | cudaStreamQuery_ptsz(stream: Stream) { Context::live()?.query_stream(stream) }
+///     fn cudaStreamQuery | cudaStreamQuery_ptsz(stream: Stream) { streams::query(Context::live()?, stream) }
 /// }
 /// ```
 macro_rules! entry_points {
@@ -92,10 +92,6 @@ impl<T: Copy> In<T> {
 
     pub(crate) fn is_null(self) -> bool {
         self.0.is_null()
-    }
-
-    pub(crate) fn address(self) -> u64 {
-        self.0 as u64
     }
 
     /// The same pointer, for a struct whose type a tag or a version decides.

@@ -7,7 +7,7 @@ use warpreel_formats::recording::Examination;
 use crate::api::abi::{Out, Text};
 use crate::error::{Error, status};
 use crate::image::{self, Image, ImageError};
-use crate::loader::elf::{self, ElfFile};
+use crate::loader::elf::ElfFile;
 use crate::process;
 
 /// Why a runtime without a symbol table cannot be redirected, and what to do about it.
@@ -44,13 +44,15 @@ fn examine(path: &Path, note: Note) -> Result<String, String> {
         );
     }
     let sections: Vec<_> = DEVICE_SECTIONS.iter().filter_map(|name| Some(file.section(name)?.1)).collect();
-    let runtime = if let Some(version) = elf::runtime_version(&file.cuda_functions()) {
+    let runtime = if let Some(version) =
+        file.own_runtime(&file.cuda_functions()).map(|release| release.version)
+    {
         format!("CUDA {}, linked statically", version / 1000)
-    } else if file.imports(&[b"cuda", b"__cuda"]) {
+    } else if !file.imports(&[b"cuda", b"__cuda"]).is_empty() {
         "the shared runtime library".into()
     } else if !sections.is_empty() {
         return Err(STRIPPED_RUNTIME.into());
-    } else if file.imports(&[b"cuInit", b"cuGetProcAddress"]) {
+    } else if !file.imports(&[b"cuInit", b"cuGetProcAddress"]).is_empty() {
         "none; it uses the driver API".into()
     } else {
         return Err(

@@ -7,4 +7,5 @@ mod examine;
 mod graphics;
 mod legacy;
 mod runtime;
+mod threads;
 mod unsupported;

@@ -2,8 +2,8 @@
 
 use warpreel_emulator::texture::{Level, TexelFormat};
 
-use super::memory::MemoryKind;
-use super::{Array, Context, Mipmap, Place, Side, State};
+use super::handles::Table;
+use super::{Array, Context, MemoryKind, Mipmap, Place, State, memory};
 use crate::error::{Error, Result, valid};
 use crate::worker::{Location, Region};
 
@@ -76,80 +76,91 @@ impl ArrayState {
     }
 }
 
-impl State {
-    fn add_array(&mut self, shape: ArrayShape, is_level: bool) -> Result<Array> {
-        let address = self.allocate(shape.bytes(), MemoryKind::Array, 0)?;
-        Ok(self.arrays.add(ArrayState { shape, address, is_level }))
+#[derive(Default)]
+pub(super) struct Arrays {
+    arrays: Table<Array, ArrayState>,
+    /// The levels of each.
+    mipmaps: Table<Mipmap, Vec<Array>>,
+}
+
+impl Arrays {
+    pub(super) fn get(&self, array: Array) -> Result<&ArrayState> {
+        self.arrays.get(array)
     }
 
-    fn remove_array(&mut self, array: Array) -> Result {
-        let address = self.arrays.remove(array)?.address;
-        self.release(address);
-        Ok(())
+    pub(super) fn levels(&self, mipmap: Mipmap) -> Result<&[Array]> {
+        self.mipmaps.get(mipmap).map(Vec::as_slice)
     }
 
     /// Where a box of an array's bytes is.
-    pub(super) fn array_region(&self, array: Array, origin: [u64; 3], extent: [u64; 3]) -> Result<Region> {
+    pub(super) fn region(&self, array: Array, origin: [u64; 3], extent: [u64; 3]) -> Result<Region> {
         let array = self.arrays.get(array)?;
         let size = array.shape.byte_extent();
         valid((0..3).all(|axis| origin[axis].saturating_add(extent[axis]) <= size[axis]))?;
         let (pitch, slice_pitch) = (size[0], size[0] * size[1]);
         let address = array.address + origin[0] + origin[1] * pitch + origin[2] * slice_pitch;
-        Ok(Region { address, canonical: address, pitch, slice_pitch, location: Location::Device })
+        Ok(Region { address, canonical: address, pitch, slice_pitch, location: Location::Device, host: None })
     }
 }
 
-impl Context {
-    pub(crate) fn create_array(&self, shape: ArrayShape) -> Result<Array> {
-        shape.check()?;
-        let mut state = self.state();
-        state.forbid_uncapturable_call()?;
-        state.add_array(shape, false)
-    }
+fn add(state: &mut State, shape: ArrayShape, is_level: bool) -> Result<Array> {
+    state.captures.forbid_uncapturable_call()?;
+    let address = state.allocations.allocate(&state.timeline, shape.bytes(), MemoryKind::Array, 0)?;
+    Ok(state.arrays.arrays.add(ArrayState { shape, address, is_level }))
+}
 
-    pub(crate) fn destroy_array(&self, array: Array) -> Result {
-        if array == Array::default() {
-            return Ok(());
-        }
-        valid(!self.state().arrays.get(array)?.is_level)?;
-        self.wait_before_freeing()?;
-        self.state().remove_array(array)
-    }
+/// Frees some arrays, once the device is idle.
+fn remove(context: &Context, arrays: &[Array]) -> Result {
+    memory::wait_before_freeing(context)?;
+    let state = &mut *context.state();
+    arrays.iter().try_for_each(|&array| {
+        state.allocations.release_now(&state.timeline, state.arrays.arrays.remove(array)?.address)
+    })
+}
 
-    pub(crate) fn array_shape(&self, array: Array) -> Result<ArrayShape> {
-        Ok(self.state().arrays.get(array)?.shape)
-    }
+pub(crate) fn create(context: &Context, shape: ArrayShape) -> Result<Array> {
+    shape.check()?;
+    add(&mut context.state(), shape, false)
+}
 
-    /// A run of an array's bytes that starts at byte `x` of row `y` and goes on into later rows.
-    pub(crate) fn array_run(&self, array: Array, x: u64, y: u64) -> Result<Place> {
-        let region = self.state().array_region(array, [x, y, 0], [1; 3])?;
-        Ok(Place::flat(region.address, Side::Device))
+pub(crate) fn destroy(context: &Context, array: Array) -> Result {
+    if array == Array::default() {
+        return Ok(());
     }
+    valid(!context.state().arrays.get(array)?.is_level)?;
+    remove(context, &[array])
+}
 
-    /// Makes a mipmap. The number of levels is cut to what its extent allows.
-    pub(crate) fn create_mipmap(&self, shape: ArrayShape, levels: u32) -> Result<Mipmap> {
-        shape.check()?;
-        let longest = shape.extent[..shape.shrinking_axes()].iter().max().ok_or(Error::InvalidValue)?;
-        let mut state = self.state();
-        state.forbid_uncapturable_call()?;
-        let levels = (0..levels.clamp(1, longest.ilog2() + 1))
-            .map(|level| state.add_array(shape.at_level(level), true));
-        let levels = levels.collect::<Result<_>>()?;
-        Ok(state.mipmaps.add(levels))
-    }
+pub(crate) fn shape_of(context: &Context, array: Array) -> Result<ArrayShape> {
+    Ok(context.state().arrays.get(array)?.shape)
+}
 
-    pub(crate) fn destroy_mipmap(&self, mipmap: Mipmap) -> Result {
-        if mipmap == Mipmap::default() {
-            return Ok(());
-        }
-        let levels = self.state().mipmaps.remove(mipmap)?;
-        self.wait_before_freeing()?;
-        levels.into_iter().try_for_each(|level| self.state().remove_array(level))
-    }
+/// A run of an array's bytes that starts at byte `x` of row `y` and goes on into later rows.
+pub(crate) fn run(context: &Context, array: Array, x: u64, y: u64) -> Result<Place> {
+    Ok(Place::Device(context.state().arrays.region(array, [x, y, 0], [1; 3])?.address))
+}
 
-    pub(crate) fn mipmap_level(&self, mipmap: Mipmap, level: u32) -> Result<Array> {
-        self.state().mipmaps.get(mipmap)?.get(level as usize).copied().ok_or(Error::InvalidValue)
+/// Makes a mipmap. The number of levels is cut to what its extent allows.
+pub(crate) fn create_mipmap(context: &Context, shape: ArrayShape, levels: u32) -> Result<Mipmap> {
+    shape.check()?;
+    let longest = shape.extent[..shape.shrinking_axes()].iter().max().ok_or(Error::InvalidValue)?;
+    let state = &mut *context.state();
+    let levels =
+        (0..levels.clamp(1, longest.ilog2() + 1)).map(|level| add(state, shape.at_level(level), true));
+    let levels = levels.collect::<Result<_>>()?;
+    Ok(state.arrays.mipmaps.add(levels))
+}
+
+pub(crate) fn destroy_mipmap(context: &Context, mipmap: Mipmap) -> Result {
+    if mipmap == Mipmap::default() {
+        return Ok(());
     }
+    let levels = context.state().arrays.mipmaps.remove(mipmap)?;
+    remove(context, &levels)
+}
+
+pub(crate) fn mipmap_level(context: &Context, mipmap: Mipmap, level: u32) -> Result<Array> {
+    context.state().arrays.levels(mipmap)?.get(level as usize).copied().ok_or(Error::InvalidValue)
 }
 
 #[cfg(test)]

@@ -1,8 +1,12 @@
 //! Stream capture: work sent to a stream becomes a node of a graph instead of running.
 
 use std::cell::Cell;
+use std::collections::BTreeMap;
 use std::thread::{self, ThreadId};
 
+use super::graphs::{self, Graphs};
+use super::handles::Table;
+use super::streams::Streams;
 use super::{Context, Graph, Node, State, Stream, Task};
 use crate::error::{Error, Result, ensure, valid};
 use crate::worker::HostCall;
@@ -15,7 +19,7 @@ thread_local! {
     static THREAD_MODE: Cell<u32> = const { Cell::new(MODE_GLOBAL) };
 }
 
-pub(super) struct Capture {
+struct Capture {
     id: u64,
     origin: Stream,
     thread: ThreadId,
@@ -53,151 +57,131 @@ pub(crate) struct CaptureInfo {
     pub frontier: (u64, usize),
 }
 
-impl State {
-    /// A resolved stream's place in a capture, if it has one.
-    pub(super) fn active_capture(&mut self, stream: Stream) -> Result<Option<&mut Membership>> {
-        let Some(membership) = &mut self.streams.table.get_mut(stream)?.capture else { return Ok(None) };
-        ensure(!self.captures.get(membership.graph)?.invalidated, Error::StreamCaptureInvalidated)?;
+#[derive(Default)]
+pub(super) struct Captures {
+    /// By the graph that each builds.
+    table: Table<Graph, Capture>,
+    /// By resolved stream.
+    members: BTreeMap<Stream, Membership>,
+    begun: u64,
+}
+
+impl Captures {
+    /// A resolved stream's place in a capture, if it has one. Fails if that capture is spoilt.
+    pub(super) fn membership(&self, stream: Stream) -> Result<Option<&Membership>> {
+        let Some(membership) = self.members.get(&stream) else { return Ok(None) };
+        ensure(!self.table.get(membership.graph)?.invalidated, Error::StreamCaptureInvalidated)?;
         Ok(Some(membership))
     }
 
-    /// Adds a task to a stream, or to the graph that the stream is being captured into.
-    pub(super) fn enqueue(&mut self, task: Task, stream: Stream) -> Result {
-        let stream = self.resolve(stream)?;
-        let Some(Membership { graph, frontier }) = self.active_capture(stream)?.cloned() else {
-            return self.extend(stream, |state, lane| state.issue(&task, lane));
-        };
-        if let Task::Call(HostCall::Callback { .. }) = task {
-            return self.forbid_while_capturing(stream);
-        }
-        let node =
-            self.add_node(graph, &frontier, task).inspect_err(|_| _ = self.invalidate_capture(graph))?;
-        self.streams.table.get_mut(stream)?.capture = Some(Membership { graph, frontier: vec![node] });
-        Ok(())
+    /// Likewise for the graph that it is being captured into.
+    pub(super) fn graph_of(&self, stream: Stream) -> Result<Option<Graph>> {
+        Ok(self.membership(stream)?.map(|membership| membership.graph))
+    }
+
+    pub(super) fn is_building(&self, graph: Graph) -> bool {
+        self.table.get(graph).is_ok()
     }
 
     /// Makes a stream depend on a place in a capture, and so part of that capture.
-    pub(super) fn join_capture(&mut self, stream: Stream, place: Membership) -> Result {
-        ensure(!self.captures.get(place.graph)?.invalidated, Error::StreamCaptureInvalidated)?;
-        let error = match &mut self.streams.table.get_mut(stream)?.capture {
+    pub(super) fn join(&mut self, stream: Stream, place: Membership) -> Result {
+        ensure(!self.table.get(place.graph)?.invalidated, Error::StreamCaptureInvalidated)?;
+        let error = match self.members.get(&stream).map(|own| own.graph) {
             None if stream == Stream::LEGACY => Error::StreamCaptureImplicit,
-            Some(own) if own.graph != place.graph => {
-                self.captures.get_mut(own.graph)?.invalidated = true;
+            Some(own) if own != place.graph => {
+                self.invalidate(own);
                 Error::StreamCaptureMerge
             }
-            own => {
-                own.get_or_insert_with(|| place.clone()).depend_on(&place.frontier);
+            _ => {
+                self.members.entry(stream).or_insert_with(|| place.clone()).depend_on(&place.frontier);
                 return Ok(());
             }
         };
-        self.invalidate_capture(place.graph);
+        self.invalidate(place.graph);
         Err(error)
     }
 
     /// Spoils the capture into a graph. Returns whether there was one.
-    pub(super) fn invalidate_capture(&mut self, graph: Graph) -> bool {
-        self.captures.get_mut(graph).map(|capture| capture.invalidated = true).is_ok()
+    pub(super) fn invalidate(&mut self, graph: Graph) -> bool {
+        self.table.get_mut(graph).map(|capture| capture.invalidated = true).is_ok()
     }
 
     /// Fails, and spoils the capture, if a resolved stream is in one.
-    pub(super) fn forbid_while_capturing(&mut self, stream: Stream) -> Result {
-        let Some(graph) = self.active_capture(stream)?.map(|membership| membership.graph) else {
-            return Ok(());
-        };
-        self.invalidate_capture(graph);
+    pub(super) fn forbid_in(&mut self, stream: Stream) -> Result {
+        let Some(graph) = self.graph_of(stream)? else { return Ok(()) };
+        self.invalidate(graph);
         Err(Error::StreamCaptureUnsupported)
     }
 
     /// Likewise for the legacy stream, which would have to wait for a blocking stream in a capture.
-    pub(super) fn forbid_implicit_capture_dependency(&mut self) -> Result {
-        let Some(graph) = self.blocking_capture() else { return Ok(()) };
-        self.invalidate_capture(graph);
+    pub(super) fn forbid_implicit_dependency(&mut self, streams: &Streams, stream: Stream) -> Result {
+        let Some(graph) = self.implied_by(streams, stream) else { return Ok(()) };
+        self.invalidate(graph);
         Err(Error::StreamCaptureImplicit)
     }
 
-    fn blocking_capture(&self) -> Option<Graph> {
-        if self.captures.0.is_empty() {
-            return None;
-        }
-        let mut blocking = self.streams.table.0.values().filter(|stream| stream.is_blocking());
-        blocking.find_map(|stream| stream.capture.as_ref().map(|membership| membership.graph))
+    fn implied_by(&self, streams: &Streams, stream: Stream) -> Option<Graph> {
+        let members = (stream == Stream::LEGACY).then_some(&self.members)?;
+        members
+            .iter()
+            .find(|&(&member, _)| streams.is_blocking(member))
+            .map(|(_, membership)| membership.graph)
     }
 
     /// Likewise for a call that takes effect at once, if a capture's mode forbids it to this thread.
     pub(super) fn forbid_uncapturable_call(&mut self) -> Result {
         let mode = THREAD_MODE.get();
-        self.forbid_captures(|capture| match capture.thread == thread::current().id() {
+        self.forbid(|capture| match capture.thread == thread::current().id() {
             true => capture.mode != MODE_RELAXED && mode != MODE_RELAXED,
             false => capture.mode == MODE_GLOBAL && mode == MODE_GLOBAL,
         })
     }
 
-    /// Likewise for a call that conflicts with the captures that `conflicts` picks.
-    pub(super) fn forbid_captures(&mut self, conflicts: impl Fn(&Capture) -> bool) -> Result {
+    /// Likewise for a call that conflicts with any capture.
+    pub(super) fn forbid_all(&mut self) -> Result {
+        self.forbid(|_| true)
+    }
+
+    fn forbid(&mut self, conflicts: impl Fn(&Capture) -> bool) -> Result {
         let mut outcome = Ok(());
-        for capture in self.captures.0.values_mut().filter(|capture| conflicts(capture)) {
+        for capture in self.table.0.values_mut().filter(|capture| conflicts(capture)) {
             (capture.invalidated, outcome) = (true, Err(Error::StreamCaptureUnsupported));
         }
         outcome
     }
 
-    /// Ends the capture that began in a stream which is being destroyed.
-    pub(super) fn abandon_capture_from(&mut self, stream: Stream) {
-        if let Some((&graph, _)) = self.captures.0.iter().find(|(_, capture)| capture.origin == stream) {
-            self.close_capture(graph, false);
+    /// Takes a stream that is being destroyed out of its capture, which ends if it began there.
+    pub(super) fn forget_stream(&mut self, graphs: &mut Graphs, stream: Stream) {
+        if let Some(Membership { graph, .. }) = self.members.remove(&stream)
+            && self.table.get(graph).is_ok_and(|capture| capture.origin == stream)
+        {
+            self.close(graphs, graph, false);
         }
     }
 
-    fn close_capture(&mut self, graph: Graph, keep: bool) {
-        for stream in self.streams.table.0.values_mut() {
-            stream.capture.take_if(|membership| membership.graph == graph);
-        }
-        if self.captures.remove(graph).is_ok_and(|capture| capture.owns_graph) && !keep {
-            self.destroy_graph(graph);
-        }
-    }
-
-    /// Whether every other stream of a capture has led back into the one that began it.
-    fn is_joined(&self, origin: &Membership) -> Result<bool> {
-        let reached = self.graphs.get(origin.graph)?.with_ancestors(&origin.frontier);
-        let members = self.streams.table.0.values().filter_map(|stream| stream.capture.as_ref());
-        Ok(members
-            .filter(|member| member.graph == origin.graph)
-            .flat_map(|member| &member.frontier)
-            .all(|node| reached.contains(node)))
-    }
-}
-
-impl Context {
-    /// Starts capturing a stream, into a new graph or after some nodes of an existing one.
-    pub(crate) fn begin_capture(
-        &self,
-        stream: Stream,
+    fn begin(
+        &mut self,
+        graphs: &mut Graphs,
+        origin: Stream,
         mode: u32,
         into: Option<(Graph, Vec<Node>)>,
     ) -> Result {
-        valid(mode <= MODE_RELAXED)?;
-        let mut state = self.state();
-        let origin = state.resolve(stream)?;
         ensure(origin != Stream::LEGACY, Error::StreamCaptureUnsupported)?;
-        ensure(state.streams.table.get(origin)?.capture.is_none(), Error::IllegalState)?;
+        ensure(!self.members.contains_key(&origin), Error::IllegalState)?;
         let owns_graph = into.is_none();
-        let (graph, frontier) = into.unwrap_or_else(|| (state.graphs.add(Default::default()), Vec::new()));
-        state.graphs.get(graph)?.check_members(&frontier)?;
-        ensure(state.captures.get(graph).is_err(), Error::IllegalState)?;
-        state.captures_begun += 1;
-        let (id, thread) = (state.captures_begun, thread::current().id());
-        state.captures.0.insert(graph, Capture { id, origin, thread, mode, invalidated: false, owns_graph });
-        state.streams.table.get_mut(origin)?.capture = Some(Membership { graph, frontier });
+        let (graph, frontier) = into.unwrap_or_else(|| (graphs.add(false), Vec::new()));
+        graphs.get(graph)?.check_members(&frontier)?;
+        ensure(!self.is_building(graph), Error::IllegalState)?;
+        self.begun += 1;
+        let (id, thread) = (self.begun, thread::current().id());
+        self.table.0.insert(graph, Capture { id, origin, thread, mode, invalidated: false, owns_graph });
+        self.members.insert(origin, Membership { graph, frontier });
         Ok(())
     }
 
-    pub(crate) fn end_capture(&self, stream: Stream) -> Result<Graph> {
-        let mut state = self.state();
-        let stream = state.resolve(stream)?;
-        let membership = state.streams.table.get(stream)?.capture.clone().ok_or(Error::IllegalState)?;
-        let graph = membership.graph;
-        let capture = state.captures.get_mut(graph)?;
+    fn end(&mut self, graphs: &mut Graphs, stream: Stream) -> Result<Graph> {
+        let Membership { graph, frontier } = self.members.get(&stream).cloned().ok_or(Error::IllegalState)?;
+        let capture = self.table.get_mut(graph)?;
         if capture.origin != stream {
             capture.invalidated = true;
             return Err(Error::StreamCaptureUnmatched);
@@ -207,45 +191,84 @@ impl Context {
         } else if capture.invalidated {
             Err(Error::StreamCaptureInvalidated)
         } else {
-            ensure(state.is_joined(&membership)?, Error::StreamCaptureUnjoined)
+            // Every other stream must have led back into the one that began it.
+            let reached = graphs.get(graph)?.with_ancestors(&frontier);
+            let mut ends = self
+                .members
+                .values()
+                .filter(|member| member.graph == graph)
+                .flat_map(|member| &member.frontier);
+            ensure(ends.all(|node| reached.contains(node)), Error::StreamCaptureUnjoined)
         };
-        state.close_capture(graph, outcome.is_ok());
+        self.close(graphs, graph, outcome.is_ok());
         outcome.map(|()| graph)
     }
 
-    /// The capture that a stream is in, if any.
-    pub(crate) fn capture_info(&self, stream: Stream) -> Result<Option<CaptureInfo>> {
-        let mut state = self.state();
-        let stream = state.resolve(stream)?;
-        ensure(stream != Stream::LEGACY || state.blocking_capture().is_none(), Error::StreamCaptureImplicit)?;
-        let Some(Membership { graph, frontier }) = &state.streams.table.get(stream)?.capture else {
-            return Ok(None);
-        };
-        let &Capture { invalidated, id, .. } = state.captures.get(*graph)?;
-        Ok(Some(CaptureInfo {
-            invalidated,
-            id,
-            graph: *graph,
-            frontier: (frontier.as_ptr() as u64, frontier.len()),
-        }))
-    }
-
-    /// Adds to, or replaces, the nodes that a stream's next one will depend on.
-    pub(crate) fn set_capture_dependencies(&self, stream: Stream, nodes: &[Node], replace: bool) -> Result {
-        let mut state = self.state();
-        let stream = state.resolve(stream)?;
-        let mut membership = state.active_capture(stream)?.ok_or(Error::IllegalState)?.clone();
-        state.graphs.get(membership.graph)?.check_members(nodes)?;
-        if replace {
-            membership.frontier.clear();
+    fn close(&mut self, graphs: &mut Graphs, graph: Graph, keep: bool) {
+        self.members.retain(|_, membership| membership.graph != graph);
+        if self.table.remove(graph).is_ok_and(|capture| capture.owns_graph) && !keep {
+            graphs.remove(graph);
         }
-        membership.depend_on(nodes);
-        state.streams.table.get_mut(stream)?.capture = Some(membership);
-        Ok(())
     }
+}
 
-    /// Sets the calling thread's capture mode and returns the one before.
-    pub(crate) fn exchange_capture_mode(mode: u32) -> Result<u32> {
-        valid(mode <= MODE_RELAXED).map(|()| THREAD_MODE.replace(mode))
+/// Makes a task the next node of a resolved stream that is being captured.
+pub(super) fn add_task(state: &mut State, mut task: Task, stream: Stream) -> Result {
+    let Membership { graph, frontier } =
+        state.captures.membership(stream)?.cloned().ok_or(Error::IllegalState)?;
+    match &mut task {
+        Task::Call(HostCall::Callback { .. }) => return state.captures.forbid_in(stream),
+        Task::Launch(launch) => _ = launch.priority.get_or_insert(state.streams.priority(stream)?),
+        _ => {}
     }
+    let node = graphs::add_checked(state, graph, &frontier, task)
+        .inspect_err(|_| _ = state.captures.invalidate(graph))?;
+    state.captures.members.insert(stream, Membership { graph, frontier: vec![node] });
+    Ok(())
+}
+
+/// Starts capturing a stream, into a new graph or after some nodes of an existing one.
+pub(crate) fn begin(
+    context: &Context,
+    stream: Stream,
+    mode: u32,
+    into: Option<(Graph, Vec<Node>)>,
+) -> Result {
+    valid(mode <= MODE_RELAXED)?;
+    let state = &mut *context.state();
+    state.captures.begin(&mut state.graphs, state.streams.resolve(&mut state.timeline, stream)?, mode, into)
+}
+
+pub(crate) fn end(context: &Context, stream: Stream) -> Result<Graph> {
+    let state = &mut *context.state();
+    state.captures.end(&mut state.graphs, state.streams.resolve(&mut state.timeline, stream)?)
+}
+
+/// The capture that a stream is in, if any.
+pub(crate) fn info(context: &Context, stream: Stream) -> Result<Option<CaptureInfo>> {
+    let State { captures, streams, timeline, .. } = &mut *context.state();
+    let stream = streams.resolve(timeline, stream)?;
+    ensure(captures.implied_by(streams, stream).is_none(), Error::StreamCaptureImplicit)?;
+    let Some(&Membership { graph, ref frontier }) = captures.members.get(&stream) else { return Ok(None) };
+    let &Capture { invalidated, id, .. } = captures.table.get(graph)?;
+    Ok(Some(CaptureInfo { invalidated, id, graph, frontier: (frontier.as_ptr() as u64, frontier.len()) }))
+}
+
+/// Adds to, or replaces, the nodes that a stream's next one will depend on.
+pub(crate) fn set_dependencies(context: &Context, stream: Stream, nodes: &[Node], replace: bool) -> Result {
+    let state = &mut *context.state();
+    let stream = state.streams.resolve(&mut state.timeline, stream)?;
+    let mut membership = state.captures.membership(stream)?.ok_or(Error::IllegalState)?.clone();
+    state.graphs.get(membership.graph)?.check_members(nodes)?;
+    if replace {
+        membership.frontier.clear();
+    }
+    membership.depend_on(nodes);
+    state.captures.members.insert(stream, membership);
+    Ok(())
+}
+
+/// Sets the calling thread's capture mode and returns the one before.
+pub(crate) fn exchange_mode(mode: u32) -> Result<u32> {
+    valid(mode <= MODE_RELAXED).map(|()| THREAD_MODE.replace(mode))
 }

@@ -1,24 +1,32 @@
 //! Instantiated graphs, and how a launch of one becomes work in streams.
 //!
-//! Branches of a graph get streams of their own in the trace, so a replay overlaps what the graph allows.
+//! Branches of a graph get streams of their own in the trace, so a replay overlaps what the graph allows. At a
+//! conditional node the host reads the value and queues the chosen body, so the trace holds just the work that ran.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::task::Branching;
+use super::graphs::Graphs;
+use super::handles::Table;
 use super::timeline::{Lane, Point};
 use super::user_objects::Destructor;
-use super::{Context, Executable, Graph, Node, State, Stream, Task};
+use super::{
+    Branching, Condition, Context, Executable, Graph, Launch, Node, State, Stream, Task, pools, streams,
+};
 use crate::error::{Error, Result, valid};
+use crate::process::unsupported;
+use crate::worker::Work;
 
 /// The flag by which a launch frees what the last one left allocated.
 const AUTO_FREE: u64 = 1;
 const KNOWN_FLAGS: u64 = 0xf;
 const DEVICE_LAUNCH: u64 = 4;
+/// The flag by which kernels run at their own priorities, and not at that of the launch's stream.
+const NODE_PRIORITY: u64 = 8;
 
 /// A graph as it was when it was instantiated, in an order that it can run in.
 #[derive(Clone, Default)]
-pub(super) struct Plan {
+struct Plan {
     steps: Vec<Step>,
     _retained: Vec<Arc<Destructor>>,
 }
@@ -34,8 +42,11 @@ struct Step {
     bodies: Vec<Plan>,
 }
 
-pub(super) struct ExecutableState {
+struct ExecutableState {
+    id: u32,
     plan: Arc<Plan>,
+    /// The way to each node's step: its position, after the step and the body of each plan around it.
+    paths: BTreeMap<Node, Vec<usize>>,
     flags: u64,
     /// Lanes for branches, kept from launch to launch.
     lanes: Vec<Lane>,
@@ -51,16 +62,57 @@ pub(crate) enum Mismatch {
 }
 
 impl Plan {
-    fn step_mut(&mut self, node: Node) -> Option<&mut Step> {
-        self.steps.iter_mut().find_map(|step| match step.node == node {
-            true => Some(step),
-            false => step.bodies.iter_mut().find_map(|body| body.step_mut(node)),
-        })
+    fn of(graphs: &Graphs, graph: Graph) -> Result<Self> {
+        let graph = graphs.get(graph)?;
+        let order = graph.in_order()?;
+        let positions: BTreeMap<_, _> = order.iter().zip(0..).collect();
+        let steps = order.iter().map(|&node| {
+            let state = graph.node(node)?;
+            let mut dependencies: Vec<usize> =
+                state.dependencies.iter().map(|from| positions[from]).collect();
+            dependencies.sort_unstable();
+            let bodies = Self::all_in(graphs, &state.task)?;
+            Ok(Step { node, task: state.task.clone(), enabled: true, dependencies, bodies })
+        });
+        Ok(Self { steps: steps.collect::<Result<_>>()?, _retained: graph.retained.destructors() })
     }
 
-    /// Whether any step's task is one that `wanted` picks.
-    pub(super) fn any(&self, wanted: &impl Fn(&Task) -> bool) -> bool {
-        self.steps.iter().any(|step| wanted(&step.task) || step.bodies.iter().any(|body| body.any(wanted)))
+    fn all_in(graphs: &Graphs, task: &Task) -> Result<Vec<Self>> {
+        task.graphs().iter().map(|&graph| Self::of(graphs, graph)).collect()
+    }
+
+    /// Shows `visit` each step, those of the bodies too, with the way to it from the end of `path`.
+    fn visit(&self, path: &mut Vec<usize>, visit: &mut dyn FnMut(&[usize], &Step)) {
+        for (position, step) in self.steps.iter().enumerate() {
+            path.push(position);
+            visit(path, step);
+            for (number, body) in step.bodies.iter().enumerate() {
+                path.push(number);
+                body.visit(path, visit);
+                path.pop();
+            }
+            path.pop();
+        }
+    }
+
+    fn step_at(&mut self, path: &[usize]) -> Option<&mut Step> {
+        match *path {
+            [position, body, ref rest @ ..] => {
+                self.steps.get_mut(position)?.bodies.get_mut(body)?.step_at(rest)
+            }
+            _ => self.steps.get_mut(*path.first()?),
+        }
+    }
+
+    /// The conditions that its steps read.
+    fn conditions(&self) -> Vec<Condition> {
+        let mut conditions = Vec::new();
+        self.visit(&mut Vec::new(), &mut |_, step| {
+            if let Task::Conditional(conditional) = &step.task {
+                conditions.push(conditional.condition);
+            }
+        });
+        conditions
     }
 
     /// Takes the tasks of a plan of the same shape. Nodes keep their handles and stay disabled.
@@ -83,9 +135,13 @@ impl Plan {
     }
 }
 
-impl ExecutableState {
-    pub(super) fn plan(&self) -> &Plan {
-        &self.plan
+#[derive(Default)]
+pub(super) struct Executables(Table<Executable, ExecutableState>);
+
+impl Executables {
+    fn step(&mut self, executable: Executable, node: Node) -> Result<&mut Step> {
+        let ExecutableState { plan, paths, .. } = self.0.get_mut(executable)?;
+        paths.get(&node).and_then(|path| Arc::make_mut(plan).step_at(path)).ok_or(Error::InvalidValue)
     }
 }
 
@@ -93,6 +149,7 @@ impl ExecutableState {
 struct Run<'a> {
     state: &'a mut State,
     spare_lanes: Vec<Lane>,
+    uses_node_priority: bool,
 }
 
 impl Run<'_> {
@@ -110,6 +167,7 @@ impl Run<'_> {
         lanes.extend(
             (0..branches).map(|_| self.spare_lanes.pop().unwrap_or_else(|| self.state.timeline.new_lane())),
         );
+        lanes.iter_mut().for_each(|lane| lane.priority = main.priority);
 
         let mut ends = BTreeMap::new();
         let issued = plan.steps.iter().enumerate().try_for_each(|(position, step)| {
@@ -138,7 +196,9 @@ impl Run<'_> {
             _ if !step.enabled => Ok(()),
             Task::Child(_) => self.plan(&step.bodies[0], lane),
             Task::Conditional(conditional) => loop {
-                let value = self.state.read_condition(conditional.condition, lane)?;
+                let worker = self.state.timeline.worker();
+                let value =
+                    worker.queue.wait(lane.last).map(|()| worker.condition(conditional.condition.0))?;
                 let chosen = match conditional.branching {
                     Branching::If | Branching::While => usize::from(value == 0),
                     Branching::Switch => value as usize,
@@ -149,7 +209,10 @@ impl Run<'_> {
                     return Ok(());
                 }
             },
-            task => self.state.issue(task, lane),
+            Task::Launch(launch) if !self.uses_node_priority => {
+                Task::Launch(Launch { priority: None, ..launch.clone() }).issue(self.state, lane)
+            }
+            task => task.issue(self.state, lane),
         }
     }
 }
@@ -167,131 +230,109 @@ fn assign_lanes(steps: &[Step]) -> Vec<usize> {
     lane_of
 }
 
-impl State {
-    fn plan(&self, graph: Graph) -> Result<Plan> {
-        let graph = self.graphs.get(graph)?;
-        let order = graph.in_order()?;
-        let positions: BTreeMap<_, _> = order.iter().zip(0..).collect();
-        let steps = order.iter().map(|&node| {
-            let state = graph.nodes.get(node)?;
-            let mut dependencies: Vec<usize> =
-                state.dependencies.iter().map(|from| positions[from]).collect();
-            dependencies.sort_unstable();
-            Ok(Step {
-                node,
-                task: state.task.clone(),
-                enabled: true,
-                dependencies,
-                bodies: self.plans_in(&state.task)?,
-            })
-        });
-        let _retained = graph.retained.values().map(|(_, destructor)| Arc::clone(destructor)).collect();
-        Ok(Plan { steps: steps.collect::<Result<_>>()?, _retained })
-    }
-
-    fn plans_in(&self, task: &Task) -> Result<Vec<Plan>> {
-        task.graphs().iter().map(|&graph| self.plan(graph)).collect()
-    }
-
-    fn step_of(&mut self, executable: Executable, node: Node) -> Result<&mut Step> {
-        Arc::make_mut(&mut self.executables.get_mut(executable)?.plan)
-            .step_mut(node)
-            .ok_or(Error::InvalidValue)
-    }
-
-    fn launch_executable(&mut self, handle: Executable, lane: &mut Lane) -> Result {
-        let executable = self.executables.get_mut(handle)?;
-        let (plan, flags) = (Arc::clone(&executable.plan), executable.flags);
-        let spare_lanes = std::mem::take(&mut executable.lanes);
-        if let Some(previous) = executable.previous {
-            self.timeline.wait(lane, previous);
-        }
-        for step in &plan.steps {
-            match step.task {
-                Task::Allocate { address, .. } if flags & AUTO_FREE != 0 => {
-                    self.set_graph_memory_live(address, false)?
-                }
-                Task::Allocate { address, .. } => valid(!self.is_graph_memory_live(address))?,
-                _ => {}
+fn issue(state: &mut State, handle: Executable, lane: &mut Lane) -> Result {
+    let executable = state.executables.0.get_mut(handle)?;
+    let (plan, flags) = (Arc::clone(&executable.plan), executable.flags);
+    for step in &plan.steps {
+        match &step.task {
+            Task::Allocate(memory) if flags & AUTO_FREE != 0 => {
+                state.pools.set_live(memory.address, false)?
             }
+            Task::Allocate(memory) => valid(!state.pools.is_live(memory.address)?)?,
+            _ => {}
         }
-        self.reset_conditions(&plan, lane);
-        let mut run = Run { state: self, spare_lanes };
-        let issued = run.plan(&plan, lane);
-        let (lanes, end) = (run.spare_lanes, self.timeline.mark(lane));
-        let executable = self.executables.get_mut(handle)?;
-        (executable.lanes, executable.previous) = (lanes, Some(end));
-        issued
     }
+    if let Some(previous) = executable.previous {
+        state.timeline.wait(lane, previous);
+    }
+    for condition in plan.conditions() {
+        if let Some(value) = state.graphs.default_of(condition) {
+            state.timeline.push(lane, Work::SetCondition(condition.0, value));
+        }
+    }
+    let spare_lanes = std::mem::take(&mut executable.lanes);
+    let mut run = Run { state, spare_lanes, uses_node_priority: flags & NODE_PRIORITY != 0 };
+    let issued = run.plan(&plan, lane);
+    let (lanes, end) = (run.spare_lanes, state.timeline.mark(lane));
+    let executable = state.executables.0.get_mut(handle)?;
+    (executable.lanes, executable.previous) = (lanes, Some(end));
+    issued
 }
 
-impl Context {
-    pub(crate) fn instantiate(&self, graph: Graph, flags: u64) -> Result<Executable> {
-        valid(flags & !KNOWN_FLAGS == 0)?;
-        if flags & DEVICE_LAUNCH != 0 {
-            return Err(super::unsupported("launching a graph from the device"));
-        }
-        let mut state = self.state();
-        let plan = Arc::new(state.plan(graph)?);
-        Ok(state.executables.add(ExecutableState { plan, flags, lanes: Vec::new(), previous: None }))
+pub(crate) fn instantiate(context: &Context, graph: Graph, flags: u64) -> Result<Executable> {
+    valid(flags & !KNOWN_FLAGS == 0)?;
+    if flags & DEVICE_LAUNCH != 0 {
+        return Err(unsupported("launching a graph from the device"));
     }
+    let state = &mut *context.state();
+    let (plan, mut paths) = (Arc::new(Plan::of(&state.graphs, graph)?), BTreeMap::new());
+    plan.visit(&mut Vec::new(), &mut |path, step| _ = paths.insert(step.node, path.to_vec()));
+    let id = state.graphs.new_id();
+    Ok(state.executables.0.add(ExecutableState { id, plan, paths, flags, lanes: Vec::new(), previous: None }))
+}
 
-    pub(crate) fn destroy_executable(&self, executable: Executable) -> Result {
-        self.change(|state| state.executables.remove(executable).map(|_| state.release_unused_graph_memory()))
-    }
-
-    pub(crate) fn executable_flags(&self, executable: Executable) -> Result<u64> {
-        Ok(self.state().executables.get(executable)?.flags)
-    }
-
-    pub(crate) fn launch_executable(&self, executable: Executable, stream: Stream) -> Result {
-        self.change(|state| {
-            state.executables.get(executable)?;
-            let stream = state.resolve(stream)?;
-            state.forbid_while_capturing(stream)?;
-            state.extend(stream, |state, lane| state.launch_executable(executable, lane))
-        })
-    }
-
-    /// Gives an executable the tasks of a graph, or says where the two differ in shape.
-    pub(crate) fn update_executable(
-        &self,
-        executable: Executable,
-        graph: Graph,
-    ) -> Result<Option<(Mismatch, Node)>> {
-        let mut state = self.state();
-        let new = state.plan(graph)?;
-        let executable = state.executables.get_mut(executable)?;
-        let mut plan = Plan::clone(&executable.plan);
-        Ok(plan.update(new).map(|()| executable.plan = Arc::new(plan)).err())
-    }
-
-    /// Gives one node of an executable another task of the same kind.
-    pub(crate) fn set_step_task(&self, executable: Executable, node: Node, task: Task) -> Result {
-        let mut state = self.state();
-        state.check(&task)?;
-        let new_bodies = state.plans_in(&task)?;
-        let step = state.step_of(executable, node)?;
-        valid(step.task.kind() == task.kind())?;
-        let mut bodies = step.bodies.clone();
-        valid(bodies.iter_mut().zip(new_bodies).all(|(body, new)| body.update(new).is_ok()))?;
-        (step.task, step.bodies) = (task, bodies);
+pub(crate) fn destroy(context: &Context, executable: Executable) -> Result {
+    context.change(|state| {
+        state.executables.0.remove(executable)?.lanes.iter().for_each(|&lane| state.timeline.end_lane(lane));
+        pools::release_unused_graph_memory(state);
         Ok(())
-    }
+    })
+}
 
-    /// Whether a kernel, copy or memset of an executable runs, after setting that if `enable` is given.
-    pub(crate) fn step_enabled(
-        &self,
-        executable: Executable,
-        node: Node,
-        enable: Option<bool>,
-    ) -> Result<bool> {
-        let mut state = self.state();
-        let step = state.step_of(executable, node)?;
-        valid(matches!(step.task, Task::Launch(_) | Task::Memcpy(_) | Task::Memset(_)))?;
-        step.enabled = enable.unwrap_or(step.enabled);
-        Ok(step.enabled)
-    }
+pub(crate) fn flags(context: &Context, executable: Executable) -> Result<u64> {
+    Ok(context.state().executables.0.get(executable)?.flags)
+}
+
+/// A number that no other graph or executable has.
+pub(crate) fn id(context: &Context, executable: Executable) -> Result<u32> {
+    Ok(context.state().executables.0.get(executable)?.id)
+}
+
+pub(crate) fn launch(context: &Context, executable: Executable, stream: Stream) -> Result {
+    context.change(|state| {
+        state.executables.0.get(executable)?;
+        let stream = state.streams.resolve(&mut state.timeline, stream)?;
+        state.captures.forbid_in(stream)?;
+        streams::extend(state, stream, |state, lane| issue(state, executable, lane))
+    })
+}
+
+/// Gives an executable the tasks of a graph, or says where the two differ in shape.
+pub(crate) fn update(
+    context: &Context,
+    executable: Executable,
+    graph: Graph,
+) -> Result<Option<(Mismatch, Node)>> {
+    let state = &mut *context.state();
+    let (new, executable) = (Plan::of(&state.graphs, graph)?, state.executables.0.get_mut(executable)?);
+    let mut plan = Plan::clone(&executable.plan);
+    Ok(plan.update(new).map(|()| executable.plan = Arc::new(plan)).err())
+}
+
+/// Gives one node of an executable another task of the same kind.
+pub(crate) fn set_task(context: &Context, executable: Executable, node: Node, task: Task) -> Result {
+    let state = &mut *context.state();
+    let task = state.executables.step(executable, node)?.task.replaced_by(task)?;
+    task.check(state)?;
+    let (new_bodies, step) = (Plan::all_in(&state.graphs, &task)?, state.executables.step(executable, node)?);
+    let mut bodies = step.bodies.clone();
+    valid(bodies.iter_mut().zip(new_bodies).all(|(body, new)| body.update(new).is_ok()))?;
+    (step.task, step.bodies) = (task, bodies);
+    Ok(())
+}
+
+/// Whether a kernel, copy or memset of an executable runs, after setting that if `enable` is given.
+pub(crate) fn enabled(
+    context: &Context,
+    executable: Executable,
+    node: Node,
+    enable: Option<bool>,
+) -> Result<bool> {
+    let mut state = context.state();
+    let step = state.executables.step(executable, node)?;
+    valid(matches!(step.task, Task::Launch(_) | Task::Memcpy(_) | Task::Memset(_)))?;
+    step.enabled = enable.unwrap_or(step.enabled);
+    Ok(step.enabled)
 }
 
 #[cfg(test)]

@@ -1,38 +1,49 @@
 //! Graphs as programs build and inspect them: tasks, and the dependencies between them.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
 
 use super::handles::Table;
-use super::user_objects::Destructor;
-use super::{Attributes, Context, Graph, Node, State, Task, UserObject};
+use super::task::Conditional;
+use super::user_objects::References;
+use super::{Attributes, Branching, Condition, Context, Graph, Node, State, Task, pools};
 use crate::error::{Error, Result, ensure, valid};
 
 /// How deep graphs may nest.
 const MAX_DEPTH: usize = 64;
+/// The flag by which each launch of a graph sets a condition back to its default.
+const ASSIGN_DEFAULT: u32 = 1;
 
 /// A task in a graph.
 #[derive(Clone, Debug)]
 pub(crate) struct NodeState {
     pub task: Task,
     pub dependencies: Vec<Node>,
+    pub dependents: BTreeSet<Node>,
     pub attributes: Attributes,
-    /// The node that this one is a clone of.
-    pub original: Option<Node>,
+    /// Its number in its graph, which a clone keeps.
+    pub id: u32,
     /// Pointers to a kernel's arguments, which the program borrows when it asks for the node's parameters.
     lent_arguments: Vec<u64>,
 }
 
 #[derive(Default)]
 pub(super) struct GraphState {
-    pub nodes: Table<Node, NodeState>,
-    /// The references that the graph holds to user objects.
-    pub retained: BTreeMap<UserObject, (u64, Arc<Destructor>)>,
+    id: u32,
+    nodes: Table<Node, NodeState>,
+    nodes_made: u32,
+    /// If it is a clone, its node for each of the original's.
+    clones: BTreeMap<Node, Node>,
+    has_memory_nodes: bool,
     /// Whether a node of another graph owns this one.
-    pub nested: bool,
+    is_nested: bool,
+    pub retained: References,
 }
 
 impl GraphState {
+    pub(super) fn node(&self, node: Node) -> Result<&NodeState> {
+        self.nodes.get(node)
+    }
+
     /// Fails unless these are distinct nodes of this graph.
     pub(super) fn check_members(&self, nodes: &[Node]) -> Result {
         let mut seen = BTreeSet::new();
@@ -52,10 +63,6 @@ impl GraphState {
 
     /// The nodes in an order that they can run in, the oldest first where there is a choice.
     pub(super) fn in_order(&self) -> Result<Vec<Node>> {
-        let mut dependents = BTreeMap::<Node, Vec<Node>>::new();
-        for (from, to) in self.edges() {
-            dependents.entry(from).or_default().push(to);
-        }
         let mut unmet: BTreeMap<_, _> =
             self.nodes.0.iter().map(|(&node, state)| (node, state.dependencies.len())).collect();
         let mut ready: BTreeSet<_> =
@@ -63,7 +70,7 @@ impl GraphState {
         let mut order = Vec::new();
         while let Some(node) = ready.pop_first() {
             order.push(node);
-            for dependent in dependents.remove(&node).unwrap_or_default() {
+            for &dependent in &self.nodes.get(node)?.dependents {
                 if *unmet.entry(dependent).and_modify(|count| *count -= 1).or_default() == 0 {
                     ready.insert(dependent);
                 }
@@ -72,187 +79,284 @@ impl GraphState {
         valid(order.len() == self.nodes.0.len()).map(|()| order)
     }
 
-    fn edges(&self) -> impl Iterator<Item = (Node, Node)> {
-        self.nodes.0.iter().flat_map(|(&to, state)| state.dependencies.iter().map(move |&from| (from, to)))
-    }
-
-    fn has_memory_nodes(&self) -> bool {
-        self.nodes.0.values().any(|node| matches!(node.task, Task::Allocate { .. } | Task::Free(_)))
+    /// Adds a dependency, or removes one that is there.
+    fn set_edge(&mut self, from: Node, to: Node, present: bool) -> Result {
+        let dependents = &mut self.nodes.get_mut(from)?.dependents;
+        let changed = if present { dependents.insert(to) } else { dependents.remove(&to) };
+        let dependencies = &mut self.nodes.get_mut(to)?.dependencies;
+        match (changed, present) {
+            (true, true) => dependencies.push(from),
+            (true, false) => dependencies.retain(|&dependency| dependency != from),
+            (false, _) => {}
+        }
+        Ok(())
     }
 }
 
-impl State {
-    pub(super) fn add_node(&mut self, graph: Graph, dependencies: &[Node], task: Task) -> Result<Node> {
-        self.graphs.get(graph)?.check_members(dependencies)?;
-        let node = NodeState {
-            task: self.adopt(task, 0)?,
-            dependencies: dependencies.to_vec(),
-            attributes: Attributes::new(),
-            original: None,
-            lent_arguments: Vec::new(),
-        };
-        let node = self.graphs.get_mut(graph)?.nodes.add(node);
-        self.node_owners.0.insert(node, graph);
-        Ok(node)
+#[derive(Default)]
+pub(super) struct Graphs {
+    table: Table<Graph, GraphState>,
+    owners: Table<Node, Graph>,
+    /// The value, if any, that each launch starts a condition with.
+    conditions: Table<Condition, Option<u32>>,
+    ids: u32,
+}
+
+impl Graphs {
+    pub(super) fn get(&self, graph: Graph) -> Result<&GraphState> {
+        self.table.get(graph)
     }
 
-    /// An empty graph for a node to own.
-    pub(super) fn add_nested_graph(&mut self) -> Graph {
-        self.graphs.add(GraphState { nested: true, ..GraphState::default() })
+    pub(super) fn get_mut(&mut self, graph: Graph) -> Result<&mut GraphState> {
+        self.table.get_mut(graph)
     }
 
-    pub(super) fn node(&mut self, node: Node) -> Result<&mut NodeState> {
-        self.graphs.get_mut(*self.node_owners.get(node)?)?.nodes.get_mut(node)
+    /// A number that no other graph or executable has.
+    pub(super) fn new_id(&mut self) -> u32 {
+        self.ids = self.ids.wrapping_add(1);
+        self.ids
     }
 
-    /// Checks a task for a node, and gives the node its own copy of a child graph.
-    fn adopt(&mut self, task: Task, depth: usize) -> Result<Task> {
-        self.check(&task)?;
-        let Task::Child(child) = task else { return Ok(task) };
-        let copy = self.clone_graph(child, depth + 1)?;
-        self.graphs.get_mut(copy)?.nested = true;
-        Ok(Task::Child(copy))
+    pub(super) fn add(&mut self, is_nested: bool) -> Graph {
+        let id = self.new_id();
+        self.table.add(GraphState { id, is_nested, ..GraphState::default() })
     }
 
-    fn clone_graph(&mut self, graph: Graph, depth: usize) -> Result<Graph> {
-        let source = self.graphs.get(graph)?;
-        let conditional = source.nodes.0.values().any(|node| matches!(node.task, Task::Conditional(_)));
-        ensure(!source.has_memory_nodes() && !conditional && depth < MAX_DEPTH, Error::NotSupported)?;
-        let (originals, retained) = (source.nodes.0.clone(), source.retained.clone());
-        let mut nodes = Table::default();
-        let mut clones = BTreeMap::new();
-        for (original, mut node) in originals {
-            node.original = Some(original);
-            if matches!(node.task, Task::Child(_)) {
-                node.task = self.adopt(node.task, depth)?;
-            }
-            clones.insert(original, nodes.add(node));
-        }
-        nodes.0.values_mut().flat_map(|node| &mut node.dependencies).for_each(|node| *node = clones[node]);
-        let clone = self.graphs.add(GraphState { nodes, retained, nested: false });
-        self.node_owners.0.extend(clones.into_values().map(|node| (node, clone)));
-        Ok(clone)
-    }
-
-    pub(super) fn destroy_graph(&mut self, graph: Graph) {
-        for (node, state) in self.graphs.remove(graph).unwrap_or_default().nodes.0 {
-            self.node_owners.0.remove(&node);
+    /// Destroys a graph with those that its nodes own.
+    pub(super) fn remove(&mut self, graph: Graph) {
+        for (node, state) in self.table.remove(graph).unwrap_or_default().nodes.0 {
+            self.owners.0.remove(&node);
             self.discard(&state.task);
         }
     }
 
+    pub(super) fn default_of(&self, condition: Condition) -> Option<u32> {
+        *self.conditions.get(condition).ok()?
+    }
+
+    fn node(&mut self, node: Node) -> Result<&mut NodeState> {
+        self.table.get_mut(*self.owners.get(node)?)?.nodes.get_mut(node)
+    }
+
+    fn add_node(&mut self, handle: Graph, dependencies: &[Node], task: Task) -> Result<Node> {
+        let (task, graph) = (self.adopt(task, 0)?, self.table.get_mut(handle)?);
+        graph.has_memory_nodes |= matches!(task, Task::Allocate(_) | Task::Free(_));
+        let node = graph.nodes.add(NodeState {
+            task,
+            dependencies: Vec::new(),
+            dependents: BTreeSet::new(),
+            attributes: Attributes::new(),
+            id: graph.nodes_made,
+            lent_arguments: Vec::new(),
+        });
+        graph.nodes_made = graph.nodes_made.wrapping_add(1);
+        self.owners.0.insert(node, handle);
+        dependencies.iter().try_for_each(|&from| graph.set_edge(from, node, true)).map(|()| node)
+    }
+
+    fn remove_node(&mut self, node: Node) -> Result {
+        let graph = self.table.get_mut(*self.owners.get(node)?)?;
+        ensure(!graph.has_memory_nodes, Error::NotSupported)?;
+        let NodeState { task, dependencies, dependents, .. } = graph.nodes.remove(node)?;
+        for from in dependencies {
+            graph.nodes.get_mut(from)?.dependents.remove(&node);
+        }
+        for to in dependents {
+            graph.nodes.get_mut(to)?.dependencies.retain(|&dependency| dependency != node);
+        }
+        self.discard(&task);
+        self.owners.remove(node).map(drop)
+    }
+
+    /// Gives a task for a node its own copy of a child graph.
+    fn adopt(&mut self, task: Task, depth: usize) -> Result<Task> {
+        let Task::Child(child) = task else { return Ok(task) };
+        self.copy(child, depth + 1).map(Task::Child)
+    }
+
+    fn copy(&mut self, graph: Graph, depth: usize) -> Result<Graph> {
+        let source = self.table.get(graph)?;
+        let conditional = source.nodes.0.values().any(|node| matches!(node.task, Task::Conditional(_)));
+        ensure(!source.has_memory_nodes && !conditional && depth < MAX_DEPTH, Error::NotSupported)?;
+        let (originals, nodes_made, retained) =
+            (source.nodes.0.clone(), source.nodes_made, source.retained.clone());
+        let (mut nodes, mut clones) = (Table::default(), BTreeMap::new());
+        for (original, node) in originals {
+            clones.insert(original, nodes.add(NodeState { task: self.adopt(node.task, depth)?, ..node }));
+        }
+        for node in nodes.0.values_mut() {
+            node.dependencies.iter_mut().for_each(|node| *node = clones[node]);
+            node.dependents = node.dependents.iter().map(|node| clones[node]).collect();
+        }
+        let clone = self.add(depth > 0);
+        self.owners.0.extend(clones.values().map(|&node| (node, clone)));
+        let state = self.table.get_mut(clone)?;
+        (state.nodes, state.nodes_made, state.clones, state.retained) = (nodes, nodes_made, clones, retained);
+        Ok(clone)
+    }
+
     fn discard(&mut self, task: &Task) {
-        task.graphs().iter().for_each(|&graph| self.destroy_graph(graph));
+        task.graphs().iter().for_each(|&graph| self.remove(graph));
     }
 }
 
-impl Context {
-    pub(crate) fn create_graph(&self) -> Graph {
-        self.state().graphs.add(GraphState::default())
-    }
+/// Adds a node, unless its task could not run now.
+pub(super) fn add_checked(
+    state: &mut State,
+    graph: Graph,
+    dependencies: &[Node],
+    task: Task,
+) -> Result<Node> {
+    state.graphs.get(graph)?.check_members(dependencies)?;
+    task.check(state)?;
+    state.graphs.add_node(graph, dependencies, task)
+}
 
-    pub(crate) fn clone_graph(&self, graph: Graph) -> Result<Graph> {
-        self.state().clone_graph(graph, 0)
-    }
+pub(crate) fn create(context: &Context) -> Graph {
+    context.state().graphs.add(false)
+}
 
-    pub(crate) fn destroy_graph(&self, graph: Graph) -> Result {
-        self.change(|state| {
-            valid(!state.graphs.get(graph)?.nested)?;
-            ensure(state.captures.get(graph).is_err(), Error::IllegalState)?;
-            state.destroy_graph(graph);
-            state.release_unused_graph_memory();
-            Ok(())
-        })
-    }
+pub(crate) fn clone(context: &Context, graph: Graph) -> Result<Graph> {
+    context.state().graphs.copy(graph, 0)
+}
 
-    pub(crate) fn add_node(&self, graph: Graph, dependencies: &[Node], task: Task) -> Result<Node> {
-        self.state().add_node(graph, dependencies, task)
-    }
-
-    pub(crate) fn destroy_node(&self, node: Node) -> Result {
-        let mut state = self.state();
-        let owner = *state.node_owners.get(node)?;
-        let graph = state.graphs.get_mut(owner)?;
-        ensure(!graph.has_memory_nodes(), Error::NotSupported)?;
-        let removed = graph.nodes.remove(node)?;
-        graph
-            .nodes
-            .0
-            .values_mut()
-            .for_each(|other| other.dependencies.retain(|&dependency| dependency != node));
-        state.node_owners.remove(node)?;
-        state.discard(&removed.task);
+pub(crate) fn destroy(context: &Context, graph: Graph) -> Result {
+    context.change(|state| {
+        valid(!state.graphs.get(graph)?.is_nested)?;
+        ensure(!state.captures.is_building(graph), Error::IllegalState)?;
+        state.graphs.remove(graph);
+        pools::release_unused_graph_memory(state);
         Ok(())
-    }
+    })
+}
 
-    /// Reads a node, or changes its attributes.
-    pub(crate) fn node<T>(&self, node: Node, access: impl FnOnce(&mut NodeState) -> Result<T>) -> Result<T> {
-        access(self.state().node(node)?)
-    }
+/// A number that no other graph or executable has.
+pub(crate) fn id(context: &Context, graph: Graph) -> Result<u32> {
+    Ok(context.state().graphs.get(graph)?.id)
+}
 
-    /// The address of an array of pointers to a kernel node's arguments. It lasts until the node changes.
-    pub(crate) fn lend_arguments(&self, node: Node) -> Result<u64> {
-        let mut state = self.state();
-        let Task::Launch(launch) = &state.node(node)?.task else { return Err(Error::InvalidValue) };
-        let (function, start) = (launch.function, launch.arguments.as_ptr() as u64);
-        let parameters = &state.functions.get(function)?.kernel.info().parameters;
-        let pointers: Vec<u64> =
-            parameters.iter().map(|parameter| start + u64::from(parameter.start)).collect();
-        let lent = &mut state.node(node)?.lent_arguments;
-        if *lent != pointers {
-            *lent = pointers;
-        }
-        Ok(lent.as_ptr() as u64)
-    }
+pub(crate) fn add_node(context: &Context, graph: Graph, dependencies: &[Node], task: Task) -> Result<Node> {
+    add_checked(&mut context.state(), graph, dependencies, task)
+}
 
-    /// Gives a node another task of the same kind.
-    pub(crate) fn set_node_task(&self, node: Node, task: Task) -> Result {
-        let mut state = self.state();
-        valid(state.node(node)?.task.kind() == task.kind())?;
-        let task = state.adopt(task, 0)?;
-        let replaced = std::mem::replace(&mut state.node(node)?.task, task);
-        state.discard(&replaced);
-        Ok(())
-    }
+pub(crate) fn destroy_node(context: &Context, node: Node) -> Result {
+    context.state().graphs.remove_node(node)
+}
 
-    /// The nodes of a graph that `wanted` picks, oldest first.
-    pub(crate) fn nodes(&self, graph: Graph, wanted: impl Fn(&NodeState) -> bool) -> Result<Vec<Node>> {
-        Ok(self
-            .state()
-            .graphs
-            .get(graph)?
-            .nodes
-            .0
-            .iter()
-            .filter(|(_, state)| wanted(state))
-            .map(|(&node, _)| node)
-            .collect())
-    }
+/// Reads a node, or changes its attributes.
+pub(crate) fn node<T>(
+    context: &Context,
+    node: Node,
+    access: impl FnOnce(&mut NodeState) -> Result<T>,
+) -> Result<T> {
+    access(context.state().graphs.node(node)?)
+}
 
-    /// The nodes that depend on one.
-    pub(crate) fn dependents(&self, node: Node) -> Result<Vec<Node>> {
-        let graph = *self.state().node_owners.get(node)?;
-        self.nodes(graph, |other| other.dependencies.contains(&node))
-    }
+/// The graph that a node is in.
+pub(crate) fn owner(context: &Context, node: Node) -> Result<Graph> {
+    context.state().graphs.owners.get(node).copied()
+}
 
-    /// Each dependency of a graph, as the earlier node and the later.
-    pub(crate) fn edges(&self, graph: Graph) -> Result<Vec<(Node, Node)>> {
-        Ok(self.state().graphs.get(graph)?.edges().collect())
-    }
+/// The node of a clone that stands for one of the original's.
+pub(crate) fn find_in_clone(context: &Context, original: Node, clone: Graph) -> Result<Node> {
+    let state = context.state();
+    let clone = state.graphs.get(clone)?;
+    clone.clones.get(&original).copied().filter(|&node| clone.node(node).is_ok()).ok_or(Error::InvalidValue)
+}
 
-    /// Adds dependencies that are not there, or removes ones that are.
-    pub(crate) fn set_edges(&self, graph: Graph, edges: &[(Node, Node)], present: bool) -> Result {
-        let mut state = self.state();
-        let graph = state.graphs.get_mut(graph)?;
-        for &(from, to) in edges {
-            graph.check_members(&[from, to])?;
-            valid(graph.nodes.get(to)?.dependencies.contains(&from) != present)?;
-        }
-        for &(from, to) in edges {
-            let dependencies = &mut graph.nodes.get_mut(to)?.dependencies;
-            dependencies.retain(|&dependency| dependency != from);
-            dependencies.extend(present.then_some(from));
-        }
-        Ok(())
+/// The address of an array of pointers to a kernel node's arguments. It lasts until the node changes.
+pub(crate) fn lend_arguments(context: &Context, node: Node) -> Result<u64> {
+    let state = &mut *context.state();
+    let NodeState { task: Task::Launch(launch), lent_arguments, .. } = state.graphs.node(node)? else {
+        return Err(Error::InvalidValue);
+    };
+    let parameters = &state.modules.function(launch.function)?.kernel.info().parameters;
+    let pointers =
+        parameters.iter().map(|parameter| launch.arguments.as_ptr() as u64 + u64::from(parameter.start));
+    if !pointers.clone().eq(lent_arguments.iter().copied()) {
+        *lent_arguments = pointers.collect();
     }
+    Ok(lent_arguments.as_ptr() as u64)
+}
+
+/// Gives a node another task of the same kind.
+pub(crate) fn set_task(context: &Context, node: Node, task: Task) -> Result {
+    let state = &mut *context.state();
+    let task = state.graphs.node(node)?.task.replaced_by(task)?;
+    task.check(state)?;
+    let task = state.graphs.adopt(task, 0)?;
+    let replaced = std::mem::replace(&mut state.graphs.node(node)?.task, task);
+    state.graphs.discard(&replaced);
+    Ok(())
+}
+
+/// The nodes of a graph that `wanted` picks, oldest first.
+pub(crate) fn nodes(
+    context: &Context,
+    graph: Graph,
+    wanted: impl Fn(&NodeState) -> bool,
+) -> Result<Vec<Node>> {
+    let state = context.state();
+    Ok(state
+        .graphs
+        .get(graph)?
+        .nodes
+        .0
+        .iter()
+        .filter(|(_, state)| wanted(state))
+        .map(|(&node, _)| node)
+        .collect())
+}
+
+/// Each dependency of a graph, as the earlier node and the later.
+pub(crate) fn edges(context: &Context, graph: Graph) -> Result<Vec<(Node, Node)>> {
+    let state = context.state();
+    let nodes = state.graphs.get(graph)?.nodes.0.iter();
+    Ok(nodes.flat_map(|(&to, state)| state.dependencies.iter().map(move |&from| (from, to))).collect())
+}
+
+/// Adds dependencies that are not there, or removes ones that are.
+pub(crate) fn set_edges(context: &Context, graph: Graph, edges: &[(Node, Node)], present: bool) -> Result {
+    let mut state = context.state();
+    let graph = state.graphs.get_mut(graph)?;
+    for &(from, to) in edges {
+        graph.check_members(&[from, to])?;
+        valid(graph.node(from)?.dependents.contains(&to) != present)?;
+    }
+    edges.iter().try_for_each(|&(from, to)| graph.set_edge(from, to, present))
+}
+
+/// Makes a value by which kernels steer conditional nodes.
+pub(crate) fn create_condition(
+    context: &Context,
+    graph: Graph,
+    default: u32,
+    flags: u32,
+) -> Result<Condition> {
+    valid(flags <= ASSIGN_DEFAULT)?;
+    let graphs = &mut context.state().graphs;
+    graphs.get(graph)?;
+    Ok(graphs.conditions.add((flags == ASSIGN_DEFAULT).then_some(default)))
+}
+
+/// Adds a conditional node with empty bodies.
+pub(crate) fn add_conditional(
+    context: &Context,
+    graph: Graph,
+    dependencies: &[Node],
+    condition: Condition,
+    branching: Branching,
+    bodies: u32,
+) -> Result<Node> {
+    let most = match branching {
+        Branching::If => 2,
+        Branching::While => 1,
+        Branching::Switch => 1 << 16,
+    };
+    valid((1..=most).contains(&bodies))?;
+    let graphs = &mut context.state().graphs;
+    graphs.conditions.get(condition)?;
+    graphs.get(graph)?.check_members(dependencies)?;
+    let bodies = (0..bodies).map(|_| graphs.add(true)).collect();
+    graphs.add_node(graph, dependencies, Task::Conditional(Conditional { condition, branching, bodies }))
 }

@@ -52,6 +52,8 @@ handles! {
     Mipmap or InvalidResourceHandle;
     /// A memory pool.
     Pool or InvalidValue;
+    /// Memory that can be mapped into reserved addresses.
+    Physical or InvalidValue;
     Graph or InvalidValue;
     /// A node of a graph.
     Node or InvalidValue;

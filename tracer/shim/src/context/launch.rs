@@ -2,93 +2,118 @@
 
 use std::sync::{Arc, LazyLock};
 
-use warpreel_formats::trace::{Dim3, StreamId};
+use warpreel_formats::trace::Dim3;
 
-use super::{Context, Function, State, Stream, Task};
+use super::modules::{self, FunctionState, Modules};
+use super::timeline::Lane;
+use super::{Context, Function, State, Stream, Task, capture, streams};
 use crate::error::{Error, Result, ensure, valid};
 use crate::worker::{Environment, GridRequest, HostLaunch};
-use crate::{code, device, process};
+use crate::{device, process};
+
+/// The launch attributes that change what a launch does, by CUDA's numbers. The others are hints.
+pub(crate) const COOPERATIVE: u32 = 2;
+const CLUSTER_EXTENT: u32 = 4;
+pub(crate) const PRIORITY: u32 = 8;
+const CARVEOUT: u32 = 14;
 
 /// A kernel launch, as the program describes it.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Launch {
     pub function: Function,
     pub grid: Dim3,
     pub block: Dim3,
     /// Dynamic shared memory per block.
     pub shared_bytes: u64,
-    pub cooperative: bool,
     /// The arguments at their offsets. Missing bytes at the end are zero, and surplus ones are ignored.
     pub arguments: Vec<u8>,
+    pub cooperative: bool,
+    /// These stand in for its stream's and its kernel's.
+    pub priority: Option<i32>,
+    pub carveout: Option<u8>,
 }
 
-impl State {
-    /// Checks a launch, and lowers its kernel if this is the first.
-    pub(super) fn prepare_launch(&mut self, launch: &Launch) -> Result {
-        let function = self.functions.get_mut(launch.function)?;
-        let info = function.kernel.info();
-        ensure(device::accepts_shape(launch.grid, launch.block), Error::InvalidConfiguration)?;
-        valid(launch.shared_bytes <= function.max_dynamic_shared_bytes.into())?;
-        valid(info.bounds.max_threads.is_none_or(|most| launch.block.count() <= Dim3(most).count()))?;
-        valid(info.bounds.required_threads.is_none_or(|required| launch.block.0 == required))?;
-        if !function.lowered {
-            code::lower(&function.kernel)?;
-            function.lowered = true;
-        }
-        if launch.cooperative {
-            let per_sm = function.code.occupancy(&function.kernel, launch.block.count(), launch.shared_bytes);
-            let resident = u64::from(per_sm) * u64::from(process::settings().device.sm_count);
-            if launch.grid.count() > resident {
-                process::tell_once(format_args!(
-                    "a cooperative grid of {} blocks is refused, since the configured GPU holds {resident} at once",
-                    launch.grid.count()
-                ));
-                return Err(Error::CooperativeLaunchTooLarge);
+impl Launch {
+    /// Applies an attribute of a launch or of a kernel node.
+    pub(crate) fn set_attribute(&mut self, id: u32, [first, second, ..]: [u64; 8]) -> Result {
+        match id {
+            COOPERATIVE => self.cooperative = first as u32 != 0,
+            CLUSTER_EXTENT
+                if [first as u32, (first >> 32) as u32, second as u32].iter().any(|&size| size > 1) =>
+            {
+                return Err(process::unsupported("a launch in clusters of thread blocks"));
             }
+            PRIORITY => self.priority = Some(device::priority(first as i32)),
+            CARVEOUT => self.carveout = modules::carveout(first as i32)?,
+            _ => {}
         }
         Ok(())
     }
 
-    pub(super) fn launch_work(&mut self, launch: &Launch, stream: StreamId) -> Result<HostLaunch> {
-        self.prepare_launch(launch)?;
-        let function = self.functions.get(launch.function)?;
-        let mut arguments = launch.arguments.clone();
+    /// Fails as CUDA would. Returns the kernel, which is now known to run.
+    pub(super) fn check<'a>(&self, modules: &'a mut Modules) -> Result<&'a FunctionState> {
+        let function = modules.function(self.function)?;
+        let (bounds, threads) = (function.kernel.info().bounds, self.block.count());
+        ensure(device::accepts_shape(self.grid, self.block), Error::InvalidConfiguration)?;
+        valid(self.shared_bytes <= function.max_dynamic_shared_bytes.into())?;
+        valid(bounds.max_threads.is_none_or(|most| threads <= Dim3(most).count()))?;
+        valid(bounds.required_threads.is_none_or(|required| self.block.0 == required))?;
+        function.code.check_registers(&function.kernel, threads)?;
+        if self.cooperative {
+            let per_sm = function.code.occupancy(&function.kernel, threads, self.shared_bytes);
+            let (blocks, resident) =
+                (self.grid.count(), u64::from(per_sm) * u64::from(device::design().sm_count));
+            if blocks > resident {
+                process::tell_once(format_args!(
+                    "a cooperative grid of {blocks} blocks is refused, since the configured GPU holds {resident} at once"
+                ));
+                return Err(Error::CooperativeLaunchTooLarge);
+            }
+        }
+        modules.lowered(self.function)
+    }
+
+    /// What the device needs to run it at the end of a lane.
+    pub(super) fn pack(&self, state: &mut State, lane: &Lane) -> Result<HostLaunch> {
+        let max_shared_bytes = state.modules.shared_bytes_of_children();
+        let function = self.check(&mut state.modules)?;
+        let mut arguments = self.arguments.clone();
         arguments.resize(function.kernel.info().parameter_bytes as usize, 0);
         let cache_config =
-            if function.cache_config == 0 { self.options.cache_config } else { function.cache_config };
+            if function.cache_config == 0 { state.options.cache_config } else { function.cache_config };
         let request = GridRequest {
-            grid: launch.grid,
-            block: launch.block,
-            shared_bytes: launch.shared_bytes as u32,
+            grid: self.grid,
+            block: self.block,
+            shared_bytes: self.shared_bytes as u32,
             arguments,
-            cooperative: launch.cooperative,
-            stream,
+            cooperative: self.cooperative,
+            stream: lane.id,
             cache_preference: device::cache_preference(cache_config)?,
             ..GridRequest::default()
         };
         let environment = Environment {
             code: Arc::clone(&function.code),
             root: function.kernel.clone(),
-            stream,
-            textures: Arc::clone(&self.textures),
-            limits: self.options.limits(),
-            cache_config: self.options.cache_config,
-            max_shared_bytes: self.options.largest_shared_request.max(device::DEFAULT_SHARED_BYTES),
+            stream: lane.id,
+            priority: self.priority.unwrap_or(lane.priority),
+            carveout: self.carveout.or(function.carveout),
+            textures: state.views.snapshot(),
+            limits: state.options.limits(),
+            cache_config: state.options.cache_config,
+            max_shared_bytes,
         };
         Ok(HostLaunch { request, environment })
     }
 }
 
-impl Context {
-    /// Queues a launch. Under `CUDA_LAUNCH_BLOCKING=1` it also waits for it, so that it returns its own fault.
-    pub(crate) fn launch(&self, launch: Launch, stream: Stream) -> Result {
-        static BLOCKING: LazyLock<bool> =
-            LazyLock::new(|| std::env::var_os("CUDA_LAUNCH_BLOCKING").is_some_and(|value| value == "1"));
-        self.enqueue(Task::Launch(launch), stream)?;
-        if *BLOCKING && self.capture_info(stream)?.is_none() {
-            self.synchronize_stream(stream)
-        } else {
-            Ok(())
-        }
+/// Queues a launch. Under `CUDA_LAUNCH_BLOCKING=1` it also waits for it, so that it returns its own fault.
+pub(crate) fn enqueue(context: &Context, launch: Launch, stream: Stream) -> Result {
+    static BLOCKING: LazyLock<bool> =
+        LazyLock::new(|| std::env::var_os("CUDA_LAUNCH_BLOCKING").is_some_and(|value| value == "1"));
+    streams::enqueue(context, Task::Launch(launch), stream)?;
+    if *BLOCKING && capture::info(context, stream)?.is_none() {
+        streams::synchronize(context, stream)
+    } else {
+        Ok(())
     }
 }

@@ -1,38 +1,41 @@
 //! The one safe device context that the runtime, the driver and the old runtime all wrap.
 //!
-//! It holds the host's view of the device: what exists, and in which order work must happen. It
-//! checks each request at once, as CUDA does, and hands the work to the [`Worker`].
+//! It holds the host's view of the device: what exists, and in which order work must happen. Each module has one
+//! job. It declares the part of the [`State`] that keeps the books for that job, and the calls that the C functions
+//! make for it. A call checks its request at once, as CUDA does, and hands the work to the [`Worker`].
 
-mod arrays;
-mod capture;
-mod conditions;
-mod events;
-mod executables;
-mod graphs;
+pub(crate) mod arrays;
+pub(crate) mod capture;
+pub(crate) mod events;
+pub(crate) mod executables;
+pub(crate) mod graphs;
 mod handles;
-mod launch;
-mod memory;
-mod modules;
-mod options;
-mod pools;
-mod streams;
-mod task;
-mod textures;
+pub(crate) mod launch;
+pub(crate) mod managed;
+pub(crate) mod memory;
+pub(crate) mod modules;
+pub(crate) mod options;
+pub(crate) mod pools;
+pub(crate) mod questions;
+pub(crate) mod reservations;
+pub(crate) mod streams;
+pub(crate) mod task;
+pub(crate) mod textures;
+pub(crate) mod threads;
 mod timeline;
-mod transfers;
-mod user_objects;
+pub(crate) mod transfers;
+pub(crate) mod user_objects;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 
-use warpreel_emulator::texture::Textures;
-use warpreel_formats::trace::{self, Awaited};
+use warpreel_formats::trace::Awaited;
 
 pub(crate) use self::arrays::ArrayShape;
-use self::handles::Table;
 pub(crate) use self::handles::{
-    Array, Condition, Event, Executable, Function, Graph, Mipmap, Module, Node, Pool, Stream, UserObject,
-    View,
+    Array, Condition, Event, Executable, Function, Graph, Mipmap, Module, Node, Physical, Pool, Stream,
+    UserObject, View,
 };
 pub(crate) use self::launch::Launch;
 pub(crate) use self::memory::{Allocation, MemoryKind};
@@ -42,12 +45,11 @@ pub(crate) use self::task::{Branching, Task};
 pub(crate) use self::textures::{Resource, Subresource};
 use self::timeline::Timeline;
 pub(crate) use self::transfers::{Call, Memcpy, Memset, Place, Side};
-use crate::device;
 use crate::error::{Error, Result, ensure};
-use crate::process::{self, lock};
+use crate::process::lock;
 use crate::worker::{Ticket, Worker};
 
-/// The launch attributes of a stream or a node, by number. They are hints, kept to be given back.
+/// The launch attributes of a stream or a node, by number, kept to be given back.
 pub(crate) type Attributes = BTreeMap<u32, [u64; 8]>;
 
 static CONTEXT: OnceLock<Result<Context>> = OnceLock::new();
@@ -60,65 +62,48 @@ pub(crate) struct Context {
     sticky: Mutex<Result>,
     /// A child that the process forks inherits the context, but not its threads.
     pid: u32,
+    resets: AtomicU64,
 }
 
-/// All that a reset discards.
+/// The parts, under one lock. A reset replaces all but the first two.
 struct State {
     timeline: Timeline,
+    questions: questions::Questions,
     options: options::Options,
-    allocations: BTreeMap<u64, memory::Allocation>,
-    allocated_bytes: u64,
-    pools: Table<Pool, PoolInfo>,
-    current_pool: Pool,
-    graph_memory: PoolInfo,
-    arrays: Table<Array, arrays::ArrayState>,
-    mipmaps: Table<Mipmap, Vec<Array>>,
-    views: Table<View, textures::ViewInfo>,
-    views_made: u64,
-    textures: Arc<Textures>,
-    modules: Table<Module, modules::ModuleState>,
-    functions: Table<Function, modules::FunctionState>,
+    allocations: memory::Allocations,
+    managed: managed::Managed,
+    pools: pools::Pools,
+    reservations: reservations::Reservations,
+    arrays: arrays::Arrays,
+    views: textures::Views,
+    modules: modules::Modules,
     streams: streams::Streams,
-    events: Table<Event, events::EventState>,
-    captures: Table<Graph, capture::Capture>,
-    captures_begun: u64,
-    graphs: Table<Graph, graphs::GraphState>,
-    node_owners: Table<Node, Graph>,
-    /// The value, if any, that each launch starts a condition with.
-    conditions: Table<Condition, Option<u32>>,
-    executables: Table<Executable, executables::ExecutableState>,
-    /// The references that the program itself holds.
-    user_objects: Table<UserObject, (u64, Arc<user_objects::Destructor>)>,
-    queried_keys: BTreeSet<&'static str>,
+    events: events::Events,
+    captures: capture::Captures,
+    graphs: graphs::Graphs,
+    executables: executables::Executables,
+    user_objects: user_objects::UserObjects,
 }
 
 impl State {
-    fn new(timeline: Timeline) -> Self {
+    fn new(timeline: Timeline, questions: questions::Questions) -> Self {
         Self {
             timeline,
-            options: options::Options::default(),
-            allocations: BTreeMap::new(),
-            allocated_bytes: 0,
-            pools: Table([(Pool::DEFAULT, PoolInfo::default())].into()),
-            current_pool: Pool::DEFAULT,
-            graph_memory: PoolInfo::default(),
-            arrays: Table::default(),
-            mipmaps: Table::default(),
-            views: Table::default(),
-            views_made: 0,
-            textures: Arc::default(),
-            modules: Table::default(),
-            functions: Table::default(),
-            streams: streams::Streams::default(),
-            events: Table::default(),
-            captures: Table::default(),
-            captures_begun: 0,
-            graphs: Table::default(),
-            node_owners: Table::default(),
-            conditions: Table::default(),
-            executables: Table::default(),
-            user_objects: Table::default(),
-            queried_keys: BTreeSet::new(),
+            questions,
+            options: Default::default(),
+            allocations: Default::default(),
+            managed: Default::default(),
+            pools: Default::default(),
+            reservations: Default::default(),
+            arrays: Default::default(),
+            views: Default::default(),
+            modules: Default::default(),
+            streams: Default::default(),
+            events: Default::default(),
+            captures: Default::default(),
+            graphs: Default::default(),
+            executables: Default::default(),
+            user_objects: Default::default(),
         }
     }
 }
@@ -145,8 +130,8 @@ impl Context {
 
     fn start() -> Result<Self> {
         let worker = Worker::start()?;
-        let state = Mutex::new(State::new(Timeline::new(Arc::clone(&worker))));
-        Ok(Self { state, worker, sticky: Mutex::new(Ok(())), pid: std::process::id() })
+        let state = Mutex::new(State::new(Timeline::new(Arc::clone(&worker)), Default::default()));
+        Ok(Self { state, worker, sticky: Mutex::new(Ok(())), pid: std::process::id(), resets: 0.into() })
     }
 
     /// Lets the device finish, and closes the recording. The process is ending.
@@ -156,30 +141,32 @@ impl Context {
 
     /// Waits for the device, then discards everything that the program made, and any fault.
     pub(crate) fn reset(&self) {
-        let ticket = self.state().timeline.host_wait(Awaited::Device, None);
-        let _cleared_below = self.worker.queue.wait(ticket);
-        let mut state = self.state();
-        state.release_everything();
-        *state = State::new(state.timeline.clone());
+        let _cleared_below = self.wait(Awaited::Device, None);
+        let state = &mut *self.state();
+        state.reservations.release_everything(&mut state.allocations, &mut state.timeline);
+        state.allocations.release_everything(&mut state.timeline);
+        state.streams.end_all(&state.timeline);
+        *state = State::new(state.timeline.clone(), std::mem::take(&mut state.questions));
         self.worker.reset();
         *lock(&self.sticky) = Ok(());
+        self.resets.fetch_add(1, Ordering::Relaxed);
+    }
+
+    /// How often it has been reset.
+    pub(crate) fn resets(&self) -> u64 {
+        self.resets.load(Ordering::Relaxed)
     }
 
     /// Whether the program has allocated memory or used code since the start or the last reset.
     pub(crate) fn is_in_use(&self) -> bool {
         let state = self.state();
-        !state.allocations.is_empty() || !state.modules.0.is_empty()
+        !state.allocations.is_empty() || !state.modules.is_empty()
     }
 
     /// Waits for all work so far.
     pub(crate) fn synchronize(&self) -> Result {
-        self.state().forbid_captures(|_| true)?;
+        self.state().captures.forbid_all()?;
         self.wait(Awaited::Device, None)
-    }
-
-    /// A device attribute, by CUDA's number. The trace keeps those that programs size their work by.
-    pub(crate) fn attribute(&self, id: u32) -> Result<u32> {
-        self.state().attribute(id)
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
@@ -196,33 +183,22 @@ impl Context {
     /// Makes the host wait for an item or for all, and tells the trace so. This is where faults surface.
     fn wait(&self, awaited: Awaited, ticket: Option<Ticket>) -> Result {
         ensure(!Worker::is_current_thread(), Error::NotPermitted)?;
-        let mut state = self.state();
-        state.trim_pools();
-        let ticket = state.timeline.host_wait(awaited, ticket);
-        drop(state);
-        self.worker.queue.wait(ticket).inspect_err(|&fault| *lock(&self.sticky) = Err(fault))
+        let wait = self.state().timeline.begin_host_wait(awaited, ticket);
+        let ended = self.worker.queue.wait(wait.ticket);
+        let state = &mut *self.state();
+        state.timeline.end_host_wait(wait);
+        state.allocations.reclaim(&mut state.timeline);
+        state.pools.reclaim(&mut state.timeline);
+        state.pools.trim();
+        state.managed.note_host_wait();
+        ended.inspect_err(|&fault| *lock(&self.sticky) = Err(fault))
     }
 
-    /// Like [`Self::wait`], but gives up if the device is itself waiting for the host.
+    /// Answers whether an item is done. Only a yes counts as a wait, since the program may act on it.
     fn query(&self, awaited: Awaited, ticket: Ticket) -> Result {
         ensure(!Worker::is_current_thread(), Error::NotPermitted)?;
+        ensure(self.state().timeline.poll(ticket), Error::NotReady)?;
         ensure(self.worker.queue.reach(ticket), Error::NotReady)?;
         self.wait(awaited, Some(ticket))
     }
-}
-
-impl State {
-    fn attribute(&mut self, id: u32) -> Result<u32> {
-        let value = device::attribute(&process::settings().device, id).ok_or(Error::InvalidValue)?;
-        if let Some(key) = device::config_key(id).filter(|&key| self.queried_keys.insert(key)) {
-            self.timeline.note(trace::Event::PropertyQuery { key: key.into(), value: value.into() });
-        }
-        Ok(value)
-    }
-}
-
-/// Names something that CUDA can do and we cannot, once, and gives the status for it.
-pub(crate) fn unsupported(what: impl std::fmt::Display) -> Error {
-    process::tell_once(format_args!("{what} is not supported"));
-    Error::NotSupported
 }

@@ -15,8 +15,6 @@ pub(crate) struct Options {
     /// The cache preference of kernels that have none of their own, by CUDA's number.
     pub cache_config: u32,
     limits: Limits,
-    /// The most shared memory that the program has allowed a block of any kernel.
-    pub(super) largest_shared_request: u32,
 }
 
 impl Options {
@@ -34,18 +32,17 @@ impl Options {
     }
 }
 
-impl Context {
-    /// Reads or changes the device's settings.
-    pub(crate) fn options<T>(&self, access: impl FnOnce(&mut Options) -> Result<T>) -> Result<T> {
-        access(&mut self.state().options)
-    }
+/// Reads or changes the device's settings.
+pub(crate) fn access<T>(context: &Context, access: impl FnOnce(&mut Options) -> Result<T>) -> Result<T> {
+    access(&mut context.state().options)
+}
 
-    pub(crate) fn set_limit(&self, id: u32, value: u64) -> Result {
-        valid(match id {
-            Limits::STACK_BYTES => value <= MAX_STACK_BYTES,
-            Limits::HEAP_BYTES => value <= device::MEMORY_BYTES && self.worker.set_heap_bytes(value),
-            _ => value <= device::MEMORY_BYTES,
-        })?;
-        self.state().options.limits.set(id, value)
-    }
+pub(crate) fn set_limit(context: &Context, id: u32, value: u64) -> Result {
+    let fits = value <= device::design().memory_bytes;
+    valid(match id {
+        Limits::STACK_BYTES => value <= MAX_STACK_BYTES,
+        Limits::HEAP_BYTES => fits && context.worker.set_heap_bytes(value),
+        _ => fits,
+    })?;
+    context.state().options.limits.set(id, value)
 }

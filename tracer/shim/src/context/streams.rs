@@ -1,17 +1,15 @@
 //! Streams, and the ordering that the legacy default stream imposes on the blocking ones.
 
 use std::cell::Cell;
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 
-use warpreel_formats::trace::{Awaited, StreamId};
+use warpreel_formats::trace::Awaited;
 
-use super::capture::Membership;
 use super::handles::Table;
-use super::timeline::{Lane, Point};
-use super::{Attributes, Context, State, Stream, Task};
+use super::timeline::{Lane, Point, Timeline};
+use super::{Attributes, Context, State, Stream, Task, capture, threads};
 use crate::device;
 use crate::error::{Error, Result, ensure, valid};
-use crate::worker::Ticket;
 
 /// The flag of a stream that the legacy stream does not order.
 const NON_BLOCKING: u32 = 1;
@@ -51,155 +49,215 @@ pub(crate) struct StreamInfo {
 }
 
 #[derive(Default)]
-pub(super) struct StreamState {
+struct StreamState {
     info: StreamInfo,
     lane: Lane,
     /// The last point of the legacy stream that this one has waited for.
     behind: Option<Point>,
-    pub capture: Option<Membership>,
-}
-
-impl StreamState {
-    pub(super) fn is_blocking(&self) -> bool {
-        self.info.flags & NON_BLOCKING == 0
-    }
 }
 
 pub(super) struct Streams {
-    pub table: Table<Stream, StreamState>,
-    /// Blocking streams, destroyed ones too, with work that the legacy stream has not waited for.
-    ahead_of_legacy: BTreeMap<StreamId, Ticket>,
+    table: Table<Stream, StreamState>,
+    /// Blocking streams with work that the legacy stream has not waited for, and the ends of destroyed ones.
+    ahead_of_legacy: BTreeSet<Stream>,
+    ended_ahead_of_legacy: Vec<Point>,
     /// The legacy stream's latest mark.
     legacy_point: Option<Point>,
     /// Whether the legacy stream has had work since then.
     legacy_moved: bool,
+    /// What even a new stream must wait for.
+    holds: Vec<Point>,
 }
 
 impl Default for Streams {
     fn default() -> Self {
-        let table = Table([(Stream::LEGACY, StreamState::default())].into());
-        Self { table, ahead_of_legacy: BTreeMap::new(), legacy_point: None, legacy_moved: false }
+        Self {
+            table: Table([(Stream::LEGACY, StreamState::default())].into()),
+            ahead_of_legacy: BTreeSet::new(),
+            ended_ahead_of_legacy: Vec::new(),
+            legacy_point: None,
+            legacy_moved: false,
+            holds: Vec::new(),
+        }
     }
 }
 
-impl State {
+impl Streams {
     /// The stream that a handle means in this call.
-    pub(super) fn resolve(&mut self, stream: Stream) -> Result<Stream> {
+    pub(super) fn resolve(&mut self, timeline: &mut Timeline, stream: Stream) -> Result<Stream> {
         match stream {
             Stream::DEFAULT if !per_thread_default() => Ok(Stream::LEGACY),
             Stream::DEFAULT | Stream::PER_THREAD => {
-                if self.streams.table.get(OWN_STREAM.get()).is_err() {
-                    OWN_STREAM.set(self.add_stream(0, 0));
+                if self.table.get(OWN_STREAM.get()).is_err() {
+                    OWN_STREAM.set(self.add(timeline, 0, 0));
                 }
                 Ok(OWN_STREAM.get())
             }
-            _ => self.streams.table.get(stream).map(|_| stream),
+            _ => self.table.get(stream).map(|_| stream),
         }
     }
 
-    fn add_stream(&mut self, flags: u32, priority: i32) -> Stream {
-        let lane = self.timeline.new_lane();
+    /// Whether the legacy stream orders a resolved stream.
+    pub(super) fn is_blocking(&self, stream: Stream) -> bool {
+        self.table.get(stream).is_ok_and(|stream| stream.info.flags & NON_BLOCKING == 0)
+    }
+
+    pub(super) fn priority(&self, stream: Stream) -> Result<i32> {
+        Ok(self.table.get(stream)?.info.priority)
+    }
+
+    /// Tells the trace that the program's own streams are gone.
+    pub(super) fn end_all(&self, timeline: &Timeline) {
+        self.table.0.range(Stream::PER_THREAD..).for_each(|(_, stream)| timeline.end_lane(stream.lane));
+    }
+
+    /// A new lane that comes after the work of all streams.
+    pub(super) fn join_all(&mut self, timeline: &mut Timeline) -> Lane {
+        let mut lane = timeline.new_lane();
+        for stream in self.table.0.values_mut() {
+            let end = timeline.mark(&mut stream.lane);
+            timeline.wait(&mut lane, end);
+        }
+        lane
+    }
+
+    /// Makes all streams wait for a point, those to come too.
+    pub(super) fn hold_all(&mut self, timeline: &mut Timeline, point: Point) {
+        self.table.0.values_mut().for_each(|stream| timeline.wait(&mut stream.lane, point));
+        self.holds.retain(|earlier| !timeline.has_seen(earlier.ticket));
+        self.holds.push(point);
+    }
+
+    fn add(&mut self, timeline: &mut Timeline, flags: u32, priority: i32) -> Stream {
+        let mut lane = timeline.new_lane();
+        self.holds.iter().for_each(|&point| timeline.wait(&mut lane, point));
         let info = StreamInfo { id: lane.id.0.into(), flags, priority, attributes: Attributes::new() };
-        self.streams.table.add(StreamState { info, lane, behind: None, capture: None })
+        self.table.add(StreamState { info, lane, behind: None })
     }
 
-    /// Adds to the end of a resolved stream, after the waits that the legacy stream implies.
-    pub(super) fn extend<T>(
-        &mut self,
-        stream: Stream,
-        add: impl FnOnce(&mut Self, &mut Lane) -> Result<T>,
-    ) -> Result<T> {
-        let blocking = self.streams.table.get(stream)?.is_blocking();
-        if stream == Stream::LEGACY {
-            self.join_into_legacy()?;
-        } else if blocking {
-            self.follow_legacy(stream)?;
+    fn remove(&mut self, timeline: &mut Timeline, stream: Stream) -> Result {
+        let mut lane = self.table.remove(stream)?.lane;
+        if self.ahead_of_legacy.remove(&stream) && (threads::are_several() || !timeline.has_seen(lane.last)) {
+            self.ended_ahead_of_legacy.push(timeline.mark(&mut lane));
         }
-        let mut lane = self.streams.table.get(stream)?.lane;
-        let added = add(self, &mut lane);
-        self.streams.table.get_mut(stream)?.lane = lane;
-        if stream == Stream::LEGACY {
-            self.streams.legacy_moved = true;
-        } else if blocking {
-            self.streams.ahead_of_legacy.insert(lane.id, lane.last);
-        }
-        added
+        timeline.end_lane(lane);
+        Ok(())
     }
 
-    fn join_into_legacy(&mut self) -> Result {
-        self.forbid_implicit_capture_dependency()?;
-        let legacy = &mut self.streams.table.get_mut(Stream::LEGACY)?.lane;
-        for (id, last) in std::mem::take(&mut self.streams.ahead_of_legacy) {
-            let point = self.timeline.mark(&mut Lane { id, last });
-            self.timeline.wait(legacy, point);
+    /// The end of a resolved stream, after the waits that the legacy stream implies for new work.
+    fn open(&mut self, timeline: &mut Timeline, stream: Stream) -> Result<Lane> {
+        if stream == Stream::LEGACY {
+            self.join_into_legacy(timeline)?;
+        } else if self.is_blocking(stream) {
+            self.follow_legacy(timeline, stream)?;
+        }
+        self.table.get(stream).map(|stream| Lane { priority: stream.info.priority, ..stream.lane })
+    }
+
+    /// Stores the end of a stream that has had new work.
+    fn close(&mut self, stream: Stream, lane: Lane) -> Result {
+        self.table.get_mut(stream)?.lane = lane;
+        if stream == Stream::LEGACY {
+            self.legacy_moved = true;
+        } else if self.is_blocking(stream) {
+            self.ahead_of_legacy.insert(stream);
         }
         Ok(())
     }
 
-    fn follow_legacy(&mut self, stream: Stream) -> Result {
-        let streams = &mut self.streams;
-        if std::mem::take(&mut streams.legacy_moved) {
-            streams.legacy_point = Some(self.timeline.mark(&mut streams.table.get_mut(Stream::LEGACY)?.lane));
+    fn join_into_legacy(&mut self, timeline: &mut Timeline) -> Result {
+        let mut ends = std::mem::take(&mut self.ended_ahead_of_legacy);
+        for stream in std::mem::take(&mut self.ahead_of_legacy) {
+            ends.push(timeline.mark(&mut self.table.get_mut(stream)?.lane));
         }
-        let stream = streams.table.get_mut(stream)?;
-        if let Some(point) = streams.legacy_point.filter(|&point| stream.behind != Some(point)) {
-            self.timeline.wait(&mut stream.lane, point);
+        let legacy = &mut self.table.get_mut(Stream::LEGACY)?.lane;
+        ends.into_iter().for_each(|end| timeline.wait(legacy, end));
+        Ok(())
+    }
+
+    fn follow_legacy(&mut self, timeline: &mut Timeline, stream: Stream) -> Result {
+        if std::mem::take(&mut self.legacy_moved) {
+            self.legacy_point = Some(timeline.mark(&mut self.table.get_mut(Stream::LEGACY)?.lane));
+        }
+        let stream = self.table.get_mut(stream)?;
+        if let Some(point) = self.legacy_point.filter(|&point| stream.behind != Some(point)) {
+            timeline.wait(&mut stream.lane, point);
             stream.behind = Some(point);
         }
         Ok(())
     }
+}
 
-    /// The end of a stream that the host is about to wait for.
-    fn end_of(&mut self, stream: Stream) -> Result<Lane> {
-        let stream = self.resolve(stream)?;
-        self.forbid_while_capturing(stream)?;
-        if stream == Stream::LEGACY {
-            self.join_into_legacy()?;
-        }
-        Ok(self.streams.table.get(stream)?.lane)
+/// Adds to the end of a resolved stream.
+pub(super) fn extend<T>(
+    state: &mut State,
+    stream: Stream,
+    add: impl FnOnce(&mut State, &mut Lane) -> Result<T>,
+) -> Result<T> {
+    state.captures.forbid_implicit_dependency(&state.streams, stream)?;
+    let mut lane = state.streams.open(&mut state.timeline, stream)?;
+    let added = add(state, &mut lane);
+    state.streams.close(stream, lane).and(added)
+}
+
+/// Adds a task to a stream, or to the graph that the stream is being captured into.
+pub(super) fn add_task(state: &mut State, task: Task, stream: Stream) -> Result {
+    let stream = state.streams.resolve(&mut state.timeline, stream)?;
+    match state.captures.graph_of(stream)? {
+        Some(_) => capture::add_task(state, task, stream),
+        None => extend(state, stream, |state, lane| task.issue(state, lane)),
     }
 }
 
-impl Context {
-    pub(crate) fn create_stream(&self, flags: u32, priority: i32) -> Result<Stream> {
-        valid(flags <= NON_BLOCKING)?;
-        let (least, greatest) = device::STREAM_PRIORITIES;
-        Ok(self.state().add_stream(flags, priority.clamp(greatest, least)))
+/// The end of a stream that the host is about to wait for.
+fn end_of(state: &mut State, stream: Stream) -> Result<Lane> {
+    let stream = state.streams.resolve(&mut state.timeline, stream)?;
+    state.captures.forbid_in(stream)?;
+    state.captures.forbid_implicit_dependency(&state.streams, stream)?;
+    if stream == Stream::LEGACY {
+        state.streams.join_into_legacy(&mut state.timeline)?;
     }
+    Ok(state.streams.table.get(stream)?.lane)
+}
 
-    /// Destroys a stream. Its work still runs.
-    pub(crate) fn destroy_stream(&self, stream: Stream) -> Result {
-        ensure(stream > Stream::PER_THREAD, Error::InvalidResourceHandle)?;
-        let mut state = self.state();
-        state.abandon_capture_from(stream);
-        state.streams.table.remove(stream).map(drop)
-    }
+pub(crate) fn create(context: &Context, flags: u32, priority: i32) -> Result<Stream> {
+    valid(flags <= NON_BLOCKING)?;
+    let state = &mut *context.state();
+    Ok(state.streams.add(&mut state.timeline, flags, device::priority(priority)))
+}
 
-    /// Reads or changes a stream's description.
-    pub(crate) fn stream_info<T>(
-        &self,
-        stream: Stream,
-        access: impl FnOnce(&mut StreamInfo) -> T,
-    ) -> Result<T> {
-        let mut state = self.state();
-        let stream = state.resolve(stream)?;
-        Ok(access(&mut state.streams.table.get_mut(stream)?.info))
-    }
+/// Destroys a stream. Its work still runs.
+pub(crate) fn destroy(context: &Context, stream: Stream) -> Result {
+    ensure(stream > Stream::PER_THREAD, Error::InvalidResourceHandle)?;
+    context.change(|state| {
+        state.captures.forget_stream(&mut state.graphs, stream);
+        state.streams.remove(&mut state.timeline, stream)
+    })
+}
 
-    /// Adds a task to a stream, or to the graph that the stream is being captured into.
-    pub(crate) fn enqueue(&self, task: Task, stream: Stream) -> Result {
-        self.change(|state| state.enqueue(task, stream))
-    }
+/// Reads or changes a stream's description.
+pub(crate) fn info<T>(
+    context: &Context,
+    stream: Stream,
+    access: impl FnOnce(&mut StreamInfo) -> T,
+) -> Result<T> {
+    let state = &mut *context.state();
+    let stream = state.streams.resolve(&mut state.timeline, stream)?;
+    Ok(access(&mut state.streams.table.get_mut(stream)?.info))
+}
 
-    pub(crate) fn synchronize_stream(&self, stream: Stream) -> Result {
-        let lane = self.state().end_of(stream)?;
-        self.wait(Awaited::Stream(lane.id), Some(lane.last))
-    }
+/// Adds a task to a stream, or to the graph that the stream is being captured into.
+pub(crate) fn enqueue(context: &Context, task: Task, stream: Stream) -> Result {
+    context.change(|state| add_task(state, task, stream))
+}
 
-    /// Succeeds once a stream's work is done. To keep runs repeatable, it waits for that rather than
-    /// answer "not ready", unless the device is itself waiting for the host.
-    pub(crate) fn query_stream(&self, stream: Stream) -> Result {
-        let lane = self.state().end_of(stream)?;
-        self.query(Awaited::Stream(lane.id), lane.last)
-    }
+pub(crate) fn synchronize(context: &Context, stream: Stream) -> Result {
+    let lane = end_of(&mut context.state(), stream)?;
+    context.wait(Awaited::Stream(lane.id), Some(lane.last))
+}
+
+/// Succeeds if a stream's work is done.
+pub(crate) fn query(context: &Context, stream: Stream) -> Result {
+    let lane = end_of(&mut context.state(), stream)?;
+    context.query(Awaited::Stream(lane.id), lane.last)
 }

@@ -1,8 +1,11 @@
 //! The things that a stream or a node of a graph can be asked to do.
 
+use std::sync::Arc;
+
+use super::pools::GraphMemory;
 use super::timeline::Lane;
 use super::{Condition, Event, Graph, Launch, Memcpy, Memset, State};
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, valid};
 use crate::worker::{HostCall, Work};
 
 /// One unit of work, as the program describes it.
@@ -18,10 +21,7 @@ pub(crate) enum Task {
     Wait(Event),
     Record(Event),
     /// Brings to life memory that was placed when the node was made.
-    Allocate {
-        address: u64,
-        bytes: u64,
-    },
+    Allocate(Arc<GraphMemory>),
     Free(u64),
     Conditional(Conditional),
 }
@@ -57,7 +57,7 @@ impl Task {
             Self::Empty => 5,
             Self::Wait(_) => 6,
             Self::Record(_) => 7,
-            Self::Allocate { .. } => 10,
+            Self::Allocate(_) => 10,
             Self::Free(_) => 11,
             Self::Conditional(_) => 13,
         }
@@ -71,36 +71,49 @@ impl Task {
             _ => &[],
         }
     }
-}
 
-impl State {
-    /// Fails if a task, which is to run later, could not run now.
-    pub(super) fn check(&mut self, task: &Task) -> Result {
-        match task {
-            Task::Launch(launch) => self.prepare_launch(launch),
-            Task::Memcpy(copy) => self.prepare_copy(copy).map(drop),
-            Task::Memset(fill) => self.prepare_fill(fill).map(drop),
-            Task::Wait(event) | Task::Record(event) => self.events.get(*event).map(drop),
-            Task::Free(address) => self.check_graph_memory(*address),
+    /// A task of the same kind to take this one's place. A launch keeps its attributes.
+    pub(super) fn replaced_by(&self, new: Self) -> Result<Self> {
+        valid(self.kind() == new.kind())?;
+        let (Self::Launch(old), Self::Launch(launch)) = (self, &new) else { return Ok(new) };
+        let Launch { function, grid, block, shared_bytes, arguments, .. } = launch.clone();
+        Ok(Self::Launch(Launch { function, grid, block, shared_bytes, arguments, ..old.clone() }))
+    }
+
+    /// Fails if it could not run now, though it is to run later.
+    pub(super) fn check(&self, state: &mut State) -> Result {
+        match self {
+            Self::Launch(launch) => launch.check(&mut state.modules).map(drop),
+            Self::Memcpy(copy) => copy.prepare(&state.allocations, &state.arrays).map(drop),
+            Self::Memset(fill) => fill.prepare(&state.allocations).map(drop),
+            Self::Wait(event) | Self::Record(event) => state.events.check(*event),
+            Self::Free(address) => state.pools.is_live(*address).map(drop),
             _ => Ok(()),
         }
     }
 
-    /// Adds a task to the end of a lane.
-    pub(super) fn issue(&mut self, task: &Task, lane: &mut Lane) -> Result {
-        let work = match task {
-            Task::Launch(launch) => Work::Launch(Box::new(self.launch_work(launch, lane.id)?)),
-            Task::Memcpy(copy) => Work::Transfer(lane.id, Box::new(self.prepare_copy(copy)?)),
-            Task::Memset(fill) => Work::Transfer(lane.id, Box::new(self.prepare_fill(fill)?)),
-            Task::Call(call) => Work::Call(*call),
-            Task::Empty => return Ok(()),
-            Task::Wait(event) => return self.wait_for_event_in(lane, *event),
-            Task::Record(event) => return self.record_event_in(lane, *event),
-            Task::Allocate { address, .. } => return self.set_graph_memory_live(*address, true),
-            Task::Free(address) => return self.set_graph_memory_live(*address, false),
-            Task::Child(_) | Task::Conditional(_) => return Err(Error::InvalidValue),
+    /// Adds it to the end of a lane.
+    pub(super) fn issue(&self, state: &mut State, lane: &mut Lane) -> Result {
+        let work = match self {
+            Self::Launch(launch) => {
+                let launch = launch.pack(state, lane)?;
+                state.questions.record(&state.timeline);
+                Work::Launch(Box::new(launch))
+            }
+            Self::Memcpy(copy) => {
+                Work::Transfer(lane.id, Box::new(copy.prepare(&state.allocations, &state.arrays)?))
+            }
+            Self::Memset(fill) => Work::Transfer(lane.id, Box::new(fill.prepare(&state.allocations)?)),
+            Self::Call(call) => Work::Call(*call),
+            Self::Empty => return Ok(()),
+            Self::Wait(event) => return state.events.wait_in(&mut state.timeline, lane, *event),
+            Self::Record(event) => return state.events.record_in(&mut state.timeline, lane, *event),
+            Self::Allocate(memory) => return state.pools.set_live(memory.address, true),
+            Self::Free(address) => return state.pools.set_live(*address, false),
+            Self::Child(_) | Self::Conditional(_) => return Err(Error::InvalidValue),
         };
-        self.timeline.push(lane, work);
+        state.managed.record_host_accesses(&state.timeline);
+        state.timeline.push(lane, work);
         Ok(())
     }
 }

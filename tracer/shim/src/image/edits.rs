@@ -42,7 +42,7 @@ pub(super) fn apply(unit: &mut Unit, settings: &Settings) -> Result<bool, ImageE
     process::tell_once(format_args!("using {} in place of the program's PTX", path.display()));
     let edited = edited.strip_prefix('\u{feff}').unwrap_or(&edited);
     let changed = edited != unit.text;
-    *unit = Unit { name: path.display().to_string(), text: edited.to_owned() };
+    (unit.name, unit.text) = (path.display().to_string(), edited.to_owned());
     Ok(changed)
 }
 
@@ -84,7 +84,7 @@ mod tests {
         let path = Some(folder.path().to_owned());
         let settings = Settings { dump_ptx: path.clone(), ptx: path, ..Settings::default() };
         let text = ".visible .entry _ZN2ns5saxpyIfEEvi(";
-        let original = Unit { name: name_for(text), text: text.into() };
+        let original = Unit { name: name_for(text), text: text.into(), max_registers: None };
         assert!(original.name.starts_with("saxpy-"));
         assert!(!apply(&mut original.clone(), &settings).unwrap());
 

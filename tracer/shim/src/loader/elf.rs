@@ -1,6 +1,6 @@
 //! What an executable or library says about its use of CUDA.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::CStr;
 use std::fs::File;
 use std::io;
@@ -8,8 +8,10 @@ use std::path::Path;
 
 use memmap2::Mmap;
 use object::LittleEndian as LE;
-use object::elf::{FileHeader64, SHT_DYNSYM, SHT_SYMTAB, STT_FUNC, Sym64};
-use object::read::elf::{FileHeader, SectionHeader, SectionTable, Sym};
+use object::elf::{DT_NEEDED, FileHeader64, SHT_DYNSYM, SHT_SYMTAB, STT_FUNC, Sym64};
+use object::read::elf::{Dyn, FileHeader, SectionHeader, SectionTable, Sym};
+
+use super::version::{NEWEST, Release};
 
 /// The length of the jump that replaces the start of a function.
 pub(super) const JUMP_BYTES: u64 = 12;
@@ -19,7 +21,7 @@ pub(super) const FUNCTION_ALIGNMENT: u64 = 16;
 /// A function that tells each generation of the runtime from the older ones, newest first, with its last release.
 const GENERATIONS: [(&CStr, u32); 5] = [
     (c"cudaGetDeviceProperties_v2", 12_090),
-    (c"cudaLibraryLoadData", 13_000),
+    (c"cudaLibraryLoadData", NEWEST),
     (c"cudaGetFuncBySymbol", 11_080),
     (c"cudaGraphCreate", 10_020),
     (c"cudaGetLastError", 9020),
@@ -66,11 +68,56 @@ impl ElfFile {
         functions
     }
 
-    /// Whether the file takes a function whose name starts with one of `prefixes` from a library.
-    pub(crate) fn imports(&self, prefixes: &[&[u8]]) -> bool {
-        let mut found = false;
-        self.visit_symbols(prefixes, |_, symbol| found |= symbol.is_undefined(LE));
-        found
+    /// The release of the runtime that defines `functions`, if they are one.
+    pub(crate) fn own_runtime(&self, functions: &Functions) -> Option<Release> {
+        let &(_, last) = GENERATIONS.iter().find(|(name, _)| functions.contains_key(name))?;
+        let stated = functions.get(c"cudaRuntimeGetVersion").and_then(|function| self.version_in(function));
+        Some(Release { version: stated.unwrap_or(last), is_exact: stated.is_some() })
+    }
+
+    /// The number that `cudaRuntimeGetVersion` stores. Calling it would start NVIDIA's runtime, so this reads
+    /// the few instructions of the function that it calls for that.
+    fn version_in(&self, function: &Function) -> Option<u32> {
+        const CALL: u8 = 0xe8;
+        const STORE_TO_FIRST_ARGUMENT: [u8; 2] = [0xc7, 0x07];
+        let (start, text) = self.section(".text")?;
+        let code =
+            |address: u64, bytes: usize| text.get(address.checked_sub(start)? as usize..)?.get(..bytes);
+        let calls = (function.address + 5..).zip(code(function.address, 256)?.windows(5));
+        let mut callees = calls.filter_map(|(next, bytes)| match *bytes {
+            [CALL, a, b, c, d] => code(next.wrapping_add_signed(i32::from_le_bytes([a, b, c, d]).into()), 32),
+            _ => None,
+        });
+        callees.find_map(|callee| {
+            let stored = callee.windows(6).find_map(|bytes| bytes.strip_prefix(&STORE_TO_FIRST_ARGUMENT))?;
+            let version = u32::from_le_bytes(stored.try_into().ok()?);
+            ((3000..100_000).contains(&version) && version % 10 == 0).then_some(version)
+        })
+    }
+
+    /// The libraries that it asks the loader for.
+    pub(crate) fn needed_libraries(&self) -> Vec<String> {
+        let names = || {
+            let sections = self.sections()?;
+            let (entries, strings) = sections.dynamic(LE, self.bytes()).ok()??;
+            let strings = sections.strings(LE, self.bytes(), strings).ok()?;
+            let needed = entries.iter().filter(|entry| entry.tag32(LE) == Some(DT_NEEDED));
+            Some(
+                needed
+                    .filter_map(|entry| {
+                        Some(String::from_utf8_lossy(entry.string(LE, strings).ok()?).into_owned())
+                    })
+                    .collect(),
+            )
+        };
+        names().unwrap_or_default()
+    }
+
+    /// The functions that it takes from libraries, among those whose names start with one of `prefixes`.
+    pub(crate) fn imports(&self, prefixes: &[&[u8]]) -> BTreeSet<&CStr> {
+        let mut names = BTreeSet::new();
+        self.visit_symbols(prefixes, |name, symbol| names.extend(symbol.is_undefined(LE).then_some(name)));
+        names
     }
 
     /// A section's address and contents.
@@ -101,9 +148,4 @@ impl ElfFile {
             }
         }
     }
-}
-
-/// The generation of the CUDA runtime that defines `functions`, as in 12090, if they are one.
-pub(crate) fn runtime_version(functions: &Functions) -> Option<u32> {
-    GENERATIONS.iter().find(|(name, _)| functions.contains_key(name)).map(|&(_, version)| version)
 }

@@ -3,7 +3,8 @@
 pub(crate) mod assembler;
 pub(crate) mod elf;
 pub(crate) mod exports;
-mod libraries;
-mod patch;
+pub(crate) mod libraries;
+pub(crate) mod patch;
 mod stripped;
+pub(crate) mod unknown;
 pub(crate) mod version;

@@ -7,25 +7,27 @@
 
 use std::collections::BTreeSet;
 use std::ffi::{CStr, OsStr, c_int, c_void};
+use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::sync::{Mutex, OnceLock};
 use std::{io, ptr};
 
-use super::elf::{self, ElfFile, Function, JUMP_BYTES};
-use super::{exports, libraries, stripped};
-use crate::{host, process};
-
-const PAGE_BYTES: u64 = 4096;
+use super::elf::{ElfFile, Function, Functions, JUMP_BYTES};
+use super::version::{self, Release};
+use super::{exports, libraries, stripped, unknown};
+use crate::host::{PAGE_BYTES, Pointer};
+use crate::process;
 
 const NVRTC_REDIRECTS: [(&CStr, &CStr); 2] =
     [(c"nvrtcGetCUBIN", c"nvrtcGetPTX"), (c"nvrtcGetCUBINSize", c"nvrtcGetPTXSize")];
 
-static RUNTIME_VERSION: OnceLock<u32> = OnceLock::new();
+/// The code and data of the program itself.
+static PROGRAM: OnceLock<Range<u64>> = OnceLock::new();
 
-/// The version of the first runtime that was redirected, as in 12090.
-pub(crate) fn static_runtime_version() -> Option<u32> {
-    RUNTIME_VERSION.get().copied()
+/// Whether an address lies in the program, and not in one of its libraries.
+pub(crate) fn is_in_program(address: u64) -> bool {
+    PROGRAM.get().is_some_and(|program| program.contains(&address))
 }
 
 /// A program or library in this process.
@@ -33,6 +35,9 @@ pub(crate) fn static_runtime_version() -> Option<u32> {
 struct Object {
     /// What to add to the addresses in its file.
     base: u64,
+    /// The first and the last of those addresses that are in memory.
+    start: u64,
+    end: u64,
     path: PathBuf,
 }
 
@@ -47,7 +52,10 @@ extern "C" fn __gmon_start__() {
     let Ok(mut seen) = SEEN.try_lock() else { return };
     let _reported = process::guard(|| {
         let loaded = loaded_objects();
-        for object in loaded.difference(&seen) {
+        loaded
+            .first()
+            .inspect(|program| _ = PROGRAM.set(program.base + program.start..program.base + program.end));
+        for object in loaded.iter().filter(|&object| !seen.contains(object)) {
             if let Err(error) = redirect(object) {
                 process::fail(format_args!(
                     "cannot redirect the CUDA calls in {}: {error}",
@@ -55,23 +63,29 @@ extern "C" fn __gmon_start__() {
                 ));
             }
         }
-        *seen = loaded;
+        *seen = loaded.into_iter().collect();
         Ok(())
     });
 }
 
-fn loaded_objects() -> BTreeSet<Object> {
+/// In the order that they were loaded, which starts with the program.
+fn loaded_objects() -> Vec<Object> {
     unsafe extern "C" fn add(info: *mut libc::dl_phdr_info, _: usize, objects: *mut c_void) -> c_int {
-        // SAFETY: the loader passes a valid description, and hands back our pointer to the set.
-        let (base, name, objects) = unsafe {
-            ((*info).dlpi_addr, CStr::from_ptr((*info).dlpi_name), &mut *objects.cast::<BTreeSet<Object>>())
+        // SAFETY: the loader passes a valid description, and hands back our pointer to the list.
+        let (info, name, headers, objects) = unsafe {
+            let info = &*info;
+            let headers = std::slice::from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into());
+            (info, CStr::from_ptr(info.dlpi_name), headers, &mut *objects.cast::<Vec<Object>>())
         };
         let path =
             if name.is_empty() { "/proc/self/exe".as_ref() } else { OsStr::from_bytes(name.to_bytes()) };
-        objects.insert(Object { base, path: path.into() });
+        let segments = || headers.iter().filter(|header| header.p_type == libc::PT_LOAD);
+        let start = segments().map(|segment| segment.p_vaddr).min().unwrap_or(0);
+        let end = segments().map(|segment| segment.p_vaddr + segment.p_memsz).max().unwrap_or(0);
+        objects.push(Object { base: info.dlpi_addr, start, end, path: path.into() });
         0
     }
-    let mut objects = BTreeSet::new();
+    let mut objects = Vec::new();
     // SAFETY: `add` treats the last argument as what it is.
     unsafe { libc::dl_iterate_phdr(Some(add), ptr::from_mut(&mut objects).cast()) };
     objects.retain(|object: &Object| object.base != exports::base());
@@ -84,20 +98,49 @@ fn redirect(object: &Object) -> io::Result<()> {
     let functions = Some(file.cuda_functions()).filter(|named| !named.is_empty());
     let functions = functions.or_else(|| stripped::runtime_functions(&file)).unwrap_or_default();
     let mut jumps: Vec<(&Function, u64)> = Vec::new();
-    if let Some(version) = elf::runtime_version(&functions) {
-        RUNTIME_VERSION.get_or_init(|| version);
-        jumps.extend(
-            functions.iter().filter_map(|(name, function)| Some((function, exports::address(name)?))),
-        );
+    let own_runtime = file.own_runtime(&functions);
+    if own_runtime.is_some() {
+        jumps = runtime_jumps(&functions)?;
+    }
+    let named_runtime = || file.needed_libraries().iter().find_map(|name| Release::of_library(name));
+    if let Some(release) = own_runtime.or_else(named_runtime) {
+        version::add_user(object.base + object.start..object.base + object.end, release);
     }
     for (from, to) in NVRTC_REDIRECTS {
         jumps.extend(functions.get(from).zip(functions.get(to).map(|to| object.base + to.address)));
     }
-    write_jumps(object.base, &jumps)?;
-    write_jumps(object.base, &libraries::jumps(&file.functions(&libraries::PREFIXES)))
+    let closed = file.functions(&libraries::PREFIXES);
+    // SAFETY: they come from the object's own file, and its constructors have yet to run.
+    unsafe {
+        write_jumps(object.base, &jumps).and_then(|()| write_jumps(object.base, &libraries::jumps(&closed)))
+    }
 }
 
-fn write_jumps(base: u64, jumps: &[(&Function, u64)]) -> io::Result<()> {
+/// Where each function of a runtime is to jump.
+fn runtime_jumps<'a>(functions: &'a Functions) -> io::Result<Vec<(&'a Function, u64)>> {
+    let known = functions.iter().filter_map(|(name, function)| Some((function, exports::address(name)?)));
+    let mut jumps: Vec<_> = known.collect();
+    // The program's own functions may start with `cuda` too, but lie outside the runtime's code.
+    let entries = || jumps.iter().map(|(function, _)| function.address);
+    let runtime = entries().min().unwrap_or(0)..entries().max().unwrap_or(0);
+    for (name, function) in functions {
+        let is_public =
+            name.to_bytes().strip_prefix(b"cuda").and_then(<[u8]>::first).is_some_and(u8::is_ascii_uppercase);
+        if is_public
+            && runtime.contains(&function.address)
+            && function.room >= JUMP_BYTES
+            && exports::address(name).is_none()
+        {
+            jumps.insert(0, (function, unknown::stand_in(name)?)); // Another name for it that we know wins.
+        }
+    }
+    Ok(jumps)
+}
+
+/// # Safety
+///
+/// The functions must be those of an object at `base` whose code is not running.
+unsafe fn write_jumps(base: u64, jumps: &[(&Function, u64)]) -> io::Result<()> {
     if jumps.iter().any(|(function, _)| function.room < JUMP_BYTES) {
         return Err(io::Error::other("a function is too short for a jump; build with -cudart shared"));
     }
@@ -112,8 +155,10 @@ fn write_jumps(base: u64, jumps: &[(&Function, u64)]) -> io::Result<()> {
     };
     protect(libc::PROT_READ | libc::PROT_WRITE | libc::PROT_EXEC)?;
     for (entry, (_, target)) in entries().zip(jumps) {
+        // SAFETY: the function has room for the jump, and is writable now.
+        let entry = unsafe { Pointer::new(entry) };
         // movabs rax, target; jmp rax. No CUDA call is variadic, so rax is free.
-        host::write(entry, &[&[0x48, 0xb8][..], &target.to_le_bytes(), &[0xff, 0xe0]].concat());
+        entry.write(&[&[0x48, 0xb8][..], &target.to_le_bytes(), &[0xff, 0xe0]].concat());
     }
     protect(libc::PROT_READ | libc::PROT_EXEC)
 }

@@ -20,7 +20,7 @@ const LEA_BYTES: usize = 7;
 pub(super) fn runtime_functions(file: &ElfFile) -> Option<Functions<'_>> {
     let (code_address, code) = file.section(".text").filter(|(_, code)| code.len() <= MAX_CODE_BYTES)?;
     // NVIDIA's runtime uses this rare function, which spares most libraries the search.
-    if file.section(".nv_fatbin").is_some() || !file.imports(&[b"dlvsym"]) {
+    if file.section(".nv_fatbin").is_some() || file.imports(&[b"dlvsym"]).is_empty() {
         return None;
     }
     let (starts, (texts_address, texts)) = (function_starts(file)?, file.section(".rodata")?);

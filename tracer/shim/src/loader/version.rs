@@ -1,73 +1,85 @@
-//! Which CUDA runtime the program was linked with. We answer to the names of all.
+//! Which CUDA runtime a caller was built with. We answer to the names of all, and one process can hold several.
 
-use std::ffi::{c_int, c_void};
-use std::sync::OnceLock;
+use std::ffi::c_void;
+use std::ops::Range;
+use std::sync::Mutex;
 
-use crate::host;
+use crate::process::lock;
 
-const NEWEST: u32 = 13_000;
-/// A library's name gives only the major version of these, so they report their last release.
-const LAST_RELEASES: [(&str, u32); 2] = [("11.0", 11_080), ("12", 12_090)];
-
-/// Tags in an ELF dynamic section.
-const DT_NULL: u64 = 0;
-const DT_NEEDED: u64 = 1;
-const DT_STRTAB: u64 = 5;
-
-/// The version, as in 12040, taking the newest if the program does not show one.
-pub(crate) fn linked() -> u32 {
-    known().unwrap_or(NEWEST)
+/// A release of the runtime.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Release {
+    /// As in 12040.
+    pub version: u32,
+    /// If not, only the major version is known, and this is its last release.
+    pub is_exact: bool,
 }
 
-/// The version, if the program shows one.
+pub(crate) const NEWEST: u32 = 13_050;
+/// A library's name gives only the major version of these.
+const LAST_RELEASES: [(&str, u32); 3] = [("11.0", 11_080), ("12", 12_090), ("13", NEWEST)];
+/// How far up the stack the caller may be.
+const MAX_FRAMES: usize = 64;
+
+/// The code of each object that holds or names a runtime, in the order that they were loaded.
+static USERS: Mutex<Vec<(Range<u64>, Release)>> = Mutex::new(Vec::new());
+
+impl Release {
+    /// The release that a library's name stands for, if that is a runtime's.
+    pub(crate) fn of_library(name: &str) -> Option<Self> {
+        let suffix = name.rsplit_once("libcudart.so.")?.1;
+        if let Some(&(_, version)) = LAST_RELEASES.iter().find(|&&(known, _)| known == suffix) {
+            return Some(Self { version, is_exact: false });
+        }
+        let mut parts = suffix.split('.').map(|part| part.parse::<u8>().ok().map(u32::from));
+        Some(Self {
+            version: parts.next()?? * 1000 + parts.next().flatten().unwrap_or(0) * 10,
+            is_exact: true,
+        })
+    }
+}
+
+/// Notes the runtime that some code uses.
+pub(super) fn add_user(code: Range<u64>, release: Release) {
+    let mut users = lock(&USERS);
+    users.retain(|(other, _)| other.end <= code.start || code.end <= other.start); // Those were unloaded.
+    users.push((code, release));
+}
+
+/// The version that the program shows first, if it shows one.
 pub(crate) fn known() -> Option<u32> {
-    static FOUND: OnceLock<u32> = OnceLock::new();
-    FOUND.get().copied().or_else(|| {
-        let version = needed_libraries().iter().find_map(|library| of_library(library));
-        let version = version.or_else(super::patch::static_runtime_version)?;
-        Some(*FOUND.get_or_init(|| version))
-    })
+    lock(&USERS).first().map(|(_, release)| release.version)
 }
 
-/// Whether the program uses the signatures that CUDA 13 changed.
+/// The version of the code that made the current call, as in 12040; the newest if nothing shows one.
+pub(crate) fn linked() -> u32 {
+    of_caller().version
+}
+
+/// The oldest version that the caller can have been built with.
+pub(crate) fn at_least() -> u32 {
+    let Release { version, is_exact } = of_caller();
+    if is_exact { version } else { version / 1000 * 1000 }
+}
+
+/// Whether the caller uses the signatures that CUDA 13 changed.
 pub(crate) fn is_13() -> bool {
     linked() >= 13_000
 }
 
-fn of_library(name: &str) -> Option<u32> {
-    let suffix = name.rsplit_once("libcudart.so.")?.1;
-    if let Some(&(_, version)) = LAST_RELEASES.iter().find(|&&(known, _)| known == suffix) {
-        return Some(version);
+fn of_caller() -> Release {
+    let users = lock(&USERS);
+    let Some(&(_, first)) = users.first() else { return Release { version: NEWEST, is_exact: false } };
+    if users.iter().all(|&(_, release)| release == first) {
+        return first;
     }
-    let mut parts = suffix.split('.').map(|part| part.parse::<u8>().ok().map(u32::from));
-    Some(parts.next()?? * 1000 + parts.next().flatten().unwrap_or(0) * 10)
-}
-
-/// The libraries that the loaded objects ask for by name.
-fn needed_libraries() -> Vec<String> {
-    extern "C" fn visit(object: *mut libc::dl_phdr_info, _: usize, names: *mut c_void) -> c_int {
-        // SAFETY: the loader describes a loaded object, and `names` is the vector below.
-        let (object, names) = unsafe { (&*object, &mut *names.cast::<Vec<String>>()) };
-        // SAFETY: the loader gives the program headers with their count.
-        let headers = unsafe { std::slice::from_raw_parts(object.dlpi_phdr, object.dlpi_phnum.into()) };
-        for dynamic in headers.iter().filter(|header| header.p_type == libc::PT_DYNAMIC) {
-            let entries = (object.dlpi_addr.wrapping_add(dynamic.p_vaddr)..).step_by(16);
-            let entries = entries
-                .map(|entry| (host::word(entry), host::word(entry + 8)))
-                .take_while(|&(tag, _)| tag != DT_NULL);
-            let Some((_, strings)) = entries.clone().find(|&(tag, _)| tag == DT_STRTAB) else { continue };
-            // The loader relocates this entry only where the section is writable.
-            let strings = if strings < object.dlpi_addr { strings + object.dlpi_addr } else { strings };
-            names.extend(
-                entries.filter(|&(tag, _)| tag == DT_NEEDED).map(|(_, offset)| host::text(strings + offset)),
-            );
-        }
-        0
-    }
-    let mut names = Vec::<String>::new();
-    // SAFETY: `visit` uses the pointer only during this call.
-    unsafe { libc::dl_iterate_phdr(Some(visit), (&raw mut names).cast()) };
-    names
+    drop(users); // Unwinding takes the loader's lock, whose holder may be waiting for ours.
+    let mut frames = [std::ptr::null_mut::<c_void>(); MAX_FRAMES];
+    // SAFETY: the array has the length that is passed.
+    let depth = unsafe { libc::backtrace(frames.as_mut_ptr(), MAX_FRAMES as i32) };
+    let users = lock(&USERS);
+    let user_at = |frame: &*mut c_void| users.iter().find(|(code, _)| code.contains(&(*frame as u64)));
+    frames.iter().take(depth as usize).find_map(user_at).map_or(first, |&(_, release)| release)
 }
 
 #[cfg(test)]
@@ -77,8 +89,8 @@ mod tests {
     #[test]
     fn library_names_give_versions() {
         let names =
-            ["libcudart.so.9.2", "libcudart.so.10.1", "libcudart.so.11.0", "libcudart.so.13", "libc.so.6"];
-        assert_eq!(names.map(of_library), [Some(9020), Some(10_010), Some(11_080), Some(13_000), None]);
-        assert!(needed_libraries().iter().any(|name| name == "libc.so.6"));
+            ["libcudart.so.9.2", "libcudart.so.10.1", "libcudart.so.11.0", "libcudart.so.12", "libc.so.6"];
+        let versions = names.map(|name| Release::of_library(name).map(|release| release.version));
+        assert_eq!(versions, [Some(9020), Some(10_010), Some(11_080), Some(12_090), None]);
     }
 }

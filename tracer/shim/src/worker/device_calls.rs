@@ -14,7 +14,6 @@ use super::{GridRequest, Location, Region, Source, Transfer};
 use crate::device::{self, Limits, cache_preference};
 use crate::error::{self, Error, ensure, valid};
 use crate::loader::version;
-use crate::process;
 
 /// The device's streams and marks are numbered from here, clear of the host's.
 const FIRST_STREAM: u32 = 1 << 31;
@@ -145,6 +144,7 @@ fn region(address: u64, pitch: u64, rows: u64, memory: &Memory) -> Answer<Region
         pitch,
         slice_pitch: pitch.saturating_mul(rows),
         location: Location::Device,
+        host: None,
     })
 }
 
@@ -252,7 +252,7 @@ impl<'a, 'f> Calls<'a, 'f> {
 
     /// Answers questions about the device and its kernels.
     fn inform(&mut self, name: &str, call: &mut DeviceCall) -> Answer {
-        let ([out, second, third, fourth], device) = (words(call), &process::settings().device);
+        let [out, second, third, fourth] = words(call);
         let environment = self.family.environment;
         let value = match name {
             "GetDeviceCount" => 1,
@@ -265,16 +265,20 @@ impl<'a, 'f> Calls<'a, 'f> {
             }
             "DeviceGetAttribute" => {
                 ensure(third == 0, Error::InvalidDevice)?;
-                device::attribute(device, second as u32).ok_or(Error::InvalidValue)?
+                device::attributes::value(second as u32).ok_or(Error::InvalidValue)?
             }
             "FuncGetAttributes" => {
                 let kernel = self.family.kernel(Some(second))?;
-                let (info, (registers, _)) = (kernel.info(), environment.code.registers(&kernel));
+                let (info, registers) = (kernel.info(), environment.code.usage(&kernel).0.registers);
                 let sizes = [info.static_shared_bytes.into(), info.constant_bytes, info.local_bytes.into()]
                     .map(u64::to_le_bytes);
-                let counts =
-                    [environment.code.max_threads(&kernel), registers, info.capability, device::CAPABILITY]
-                        .map(u32::to_le_bytes);
+                let counts = [
+                    environment.code.max_threads(&kernel),
+                    registers,
+                    info.capability,
+                    device::capability::current(),
+                ]
+                .map(u32::to_le_bytes);
                 return give(call, out, &[sizes.as_flattened(), counts.as_flattened()].concat());
             }
             "OccupancyMaxActiveBlocksPerMultiprocessor"
@@ -320,6 +324,7 @@ impl<'a, 'f> Calls<'a, 'f> {
             <= self.family.environment.max_shared_bytes.into();
         let is_within_bounds = info.bounds.max_threads.is_none_or(|most| block.count() <= Dim3(most).count());
         ensure(device::accepts_shape(grid, block) && fits && is_within_bounds, Error::InvalidConfiguration)?;
+        self.family.environment.code.check_registers(&kernel, block.count())?;
         ensure(call.name.contains("CDP2") || self.depth + 1 < MAX_DEPTH, Error::LaunchMaxDepthExceeded)?;
         Ok(GridRequest {
             kernel: Some(pointer),

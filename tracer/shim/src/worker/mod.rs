@@ -18,8 +18,8 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
-use warpreel_emulator::Memory;
-use warpreel_formats::trace::{Event, StreamId};
+use warpreel_emulator::{Fault, Memory};
+use warpreel_formats::trace::{Event, FailureKind, StreamId};
 
 use self::checkpoint::Checkpoints;
 use self::family::{Family, Halt};
@@ -29,7 +29,7 @@ use self::queue::{Job, Queue};
 use self::recorder::Recorder;
 pub(crate) use self::transfer::{Location, Region, Source, Transfer};
 pub(crate) use self::work::{Environment, GridRequest, HostCall, HostLaunch, Release, Work};
-use crate::error::{Error, Result};
+use crate::error::{self, Error, Result};
 use crate::process::{self, lock};
 use crate::{device, image};
 
@@ -96,7 +96,7 @@ impl Worker {
         let cores = || std::thread::available_parallelism().map_or(1, usize::from);
         let worker = Arc::new(Self {
             queue: Queue::default(),
-            memory: Arc::new(Memory::new(device::MEMORY_BYTES)),
+            memory: Arc::new(Memory::new(device::design().memory_bytes)),
             threads: if settings.threads == 0 { cores() } else { settings.threads },
             checkpoints: Checkpoints::open(number),
             recorder: Recorder::start(number)?,
@@ -144,6 +144,15 @@ impl Worker {
         !self.counters().heap_was_used && self.memory.set_heap_bytes(bytes)
     }
 
+    /// Allocates, if need be after the frees that are still queued.
+    pub(crate) fn make_room_for<T>(
+        &self,
+        allocate: impl Fn(&Memory) -> std::result::Result<T, Fault>,
+    ) -> Result<T> {
+        let again = |fault| if self.queue.settle() { allocate(&self.memory) } else { Err(fault) };
+        allocate(&self.memory).or_else(again).map_err(|_| Error::MemoryAllocation)
+    }
+
     /// Forgets the heap and any fault. The device must be idle.
     pub(crate) fn reset(&self) {
         self.memory.reset_pools();
@@ -176,9 +185,9 @@ impl Worker {
     fn close(&self, capped: bool) {
         self.display.clear();
         self.queue.print_all();
-        self.recorder.finish();
         image::check_edits_were_used();
         self.checkpoints.close(self.counters().launches);
+        self.recorder.finish(process::failure());
         let totals = lock(&self.totals);
         process::report(|report| {
             (report.finished, report.capped) = (true, report.capped || capped);
@@ -217,16 +226,26 @@ impl Worker {
     fn carry_out(self: &Arc<Self>, job: Job) {
         let (ticket, mut output) = (job.ticket, Vec::new());
         let result = process::guard(|| self.perform(job, &mut output));
+        // Most faults have been told by now, but not one in a copy or in a launch that a checkpoint stands for.
+        if let Some(error) =
+            result.err().filter(|&error| error != Error::CudartUnloading && process::failure().is_none())
+        {
+            let text = error::describe(error as u32).1.to_string_lossy();
+            process::fail_as(FailureKind::Fault, format_args!("work on the device failed: {text}"));
+        }
         self.queue.finish(ticket, result, output);
     }
 
     fn perform(self: &Arc<Self>, job: Job, output: &mut Vec<u8>) -> Result {
+        if matches!(job.work, Work::Transfer(..) | Work::Launch(_)) {
+            self.recorder.event_of(job.thread, None);
+        }
         match job.work {
             Work::Record(event) => {
                 if matches!(event, Event::HostWait(_)) {
                     self.display.clear();
                 }
-                self.recorder.event(&event);
+                self.recorder.event_of(job.thread, Some(&event));
             }
             Work::Release(Release { address, canonical }) => {
                 self.memory.free(address);

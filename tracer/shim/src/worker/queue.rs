@@ -33,12 +33,15 @@ struct Item {
     ticket: Ticket,
     after: After,
     work: Work,
+    thread: u32,
 }
 
 /// An item that a thread is carrying out.
 pub(super) struct Job {
     pub ticket: Ticket,
     pub work: Work,
+    /// The trace's number for the host thread that asked for it.
+    pub thread: u32,
     pub watch: Arc<Watch>,
     /// The fault of earlier work, if any.
     pub status: Result,
@@ -85,12 +88,12 @@ impl Items {
     }
 
     fn start(&mut self, position: usize) -> Option<Job> {
-        let Item { ticket, work, .. } = self.waiting.remove(position)?;
+        let Item { ticket, work, thread, .. } = self.waiting.remove(position)?;
         let watch = Arc::new(Watch::of(&work));
         self.staged_bytes -= work.staged_bytes();
         self.running.push((ticket, Arc::clone(&watch)));
         self.stalled = false;
-        Some(Job { ticket, work, watch, status: self.fault.map_or(Ok(()), |(_, error)| Err(error)) })
+        Some(Job { ticket, work, thread, watch, status: self.fault.map_or(Ok(()), |(_, error)| Err(error)) })
     }
 }
 
@@ -104,12 +107,12 @@ pub(crate) struct Queue {
 
 /// The host's side.
 impl Queue {
-    pub(crate) fn submit(&self, work: Work, after: After) -> Ticket {
+    pub(crate) fn submit(&self, work: Work, after: After, thread: u32) -> Ticket {
         let mut items = lock(&self.items);
         items.issued += 1;
         let ticket = Ticket(items.issued);
         items.staged_bytes += work.staged_bytes();
-        items.waiting.push_back(Item { ticket, after, work });
+        items.waiting.push_back(Item { ticket, after, work, thread });
         if items.running.is_empty() && items.waiting.len() == 1 {
             self.work_is_ready.notify_one();
         }

@@ -5,7 +5,9 @@ use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
 use warpreel_emulator::Kernel;
-use warpreel_formats::trace::{Event, KernelId, Launch, LaunchWriter, Origin, TraceError, TraceWriter};
+use warpreel_formats::trace::{
+    Event, KernelId, Launch, LaunchWriter, Origin, RunFailure, TraceError, TraceWriter,
+};
 
 use crate::code::Code;
 use crate::error::{Error, Result};
@@ -14,6 +16,8 @@ use crate::process::{self, lock};
 struct Open {
     writer: TraceWriter,
     kernels: HashMap<Kernel, KernelId>,
+    /// The host thread that the latest entry belongs to.
+    thread: u32,
 }
 
 pub(super) struct Recorder {
@@ -36,7 +40,10 @@ impl Recorder {
             .map(|path| TraceWriter::create(path, &origin()))
             .transpose()
             .map_err(|error| cannot(&error))?;
-        Ok(Self { path, open: Mutex::new(writer.map(|writer| Open { writer, kernels: HashMap::new() })) })
+        Ok(Self {
+            path,
+            open: Mutex::new(writer.map(|writer| Open { writer, kernels: HashMap::new(), thread: 0 })),
+        })
     }
 
     pub(super) fn is_tracing(&self) -> bool {
@@ -49,6 +56,15 @@ impl Recorder {
         }
     }
 
+    /// Makes this and the following entries those of a host thread.
+    pub(super) fn event_of(&self, thread: u32, event: Option<&Event>) {
+        if let Some(open) = lock(&self.open).as_mut() {
+            let switch =
+                (std::mem::replace(&mut open.thread, thread) != thread).then_some(Event::HostThread(thread));
+            switch.iter().chain(event).for_each(|event| self.written(open.writer.event(event)));
+        }
+    }
+
     /// Appends a launch, whose `kernel` field is filled in here.
     pub(super) fn begin_launch(
         &self,
@@ -57,15 +73,16 @@ impl Recorder {
         launch: Launch,
     ) -> Result<Option<LaunchWriter>> {
         let mut open = lock(&self.open);
-        let Some(Open { writer, kernels }) = open.as_mut() else { return Ok(None) };
+        let Some(Open { writer, kernels, .. }) = open.as_mut() else { return Ok(None) };
         if !kernels.contains_key(kernel) {
             kernels.insert(kernel.clone(), self.written(writer.kernel(&code.describe(kernel)?)));
         }
         Ok(Some(self.written(writer.begin_launch(&Launch { kernel: kernels[kernel], ..launch }))))
     }
 
-    /// Marks the trace complete.
-    pub(super) fn finish(&self) {
+    /// Ends the trace, with the reason if the run failed.
+    pub(super) fn finish(&self, failure: Option<&RunFailure>) {
+        failure.inspect(|&failure| self.event(&Event::Failure(failure.clone())));
         if let Some(open) = lock(&self.open).take() {
             self.written(open.writer.finish());
         }

@@ -1,12 +1,10 @@
 //! Moving bytes: the device's part of a copy or a memset.
 
-use std::borrow::Cow;
-
 use warpreel_emulator::Memory;
 use warpreel_formats::trace::{self, StreamId, TransferKind};
 
 use crate::error::{Error, Result};
-use crate::host;
+use crate::host::Pointer;
 
 /// The most that passes through a buffer of ours at once.
 const CHUNK_BYTES: u64 = 1 << 20;
@@ -36,6 +34,9 @@ pub(crate) struct Region {
     pub pitch: u64,
     pub slice_pitch: u64,
     pub location: Location,
+    /// The program's pointer to `address`, if the memory is pageable. The emulator holds all other memory.
+    #[serde(skip)]
+    pub host: Option<Pointer>,
 }
 
 impl Region {
@@ -53,15 +54,46 @@ impl Region {
     }
 
     /// The address of each row.
-    pub(crate) fn rows(self, [_, rows, slices]: [u64; 3]) -> impl Iterator<Item = u64> {
+    fn rows(self, [_, rows, slices]: [u64; 3]) -> impl Iterator<Item = u64> {
         (0..slices).flat_map(move |slice| (0..rows).map(move |row| self.row(slice, row)))
     }
 
-    /// The rows of a region that the host can see, one after another.
-    fn gather(self, extent: [u64; 3]) -> Vec<u8> {
-        let mut data = Vec::new();
-        self.rows(extent).for_each(|row| host::with_bytes(row, extent[0], |row| data.extend_from_slice(row)));
-        data
+    /// Reads from an address in the region.
+    pub(crate) fn read(&self, memory: &Memory, address: u64, into: &mut [u8]) -> Result {
+        let Some(pointer) = self.pointer_to(address) else {
+            return memory.read(address, into).map_err(|_| Error::IllegalAddress);
+        };
+        pointer.with_bytes(into.len() as u64, |data| into.copy_from_slice(data));
+        Ok(())
+    }
+
+    /// Writes to an address in the region.
+    pub(crate) fn write(&self, memory: &Memory, address: u64, data: &[u8]) -> Result {
+        let Some(pointer) = self.pointer_to(address) else {
+            return memory.write(address, data).map_err(|_| Error::IllegalAddress);
+        };
+        pointer.write(data);
+        Ok(())
+    }
+
+    /// Shows `visit` the contents of all rows, a piece at a time.
+    pub(crate) fn visit(&self, memory: &Memory, extent: [u64; 3], mut visit: impl FnMut(&[u8])) -> Result {
+        let mut buffer = vec![0; extent[0].min(CHUNK_BYTES) as usize];
+        self.pieces(extent).try_for_each(|(address, bytes)| {
+            self.read(memory, address, &mut buffer[..bytes]).map(|()| visit(&buffer[..bytes]))
+        })
+    }
+
+    /// The address and size of each piece of each row.
+    pub(crate) fn pieces(self, extent: [u64; 3]) -> impl Iterator<Item = (u64, usize)> {
+        let offsets = (0..extent[0]).step_by(CHUNK_BYTES as usize);
+        self.rows(extent).flat_map(move |row| {
+            offsets.clone().map(move |offset| (row + offset, (extent[0] - offset).min(CHUNK_BYTES) as usize))
+        })
+    }
+
+    fn pointer_to(&self, address: u64) -> Option<Pointer> {
+        self.host.map(|start| start.offset(address - self.address))
     }
 }
 
@@ -117,94 +149,70 @@ impl Transfer {
 
     /// Reads pageable memory now, since the program may reuse it as soon as its call returns.
     pub(crate) fn stage_pageable_source(&mut self) {
-        if let Source::Memory(from @ Region { location: Location::Pageable, .. }) = self.from {
-            self.from = Source::Bytes(from.gather(self.extent));
+        if let Source::Memory(from @ Region { host: Some(_), .. }) = self.from {
+            let mut data = Vec::new();
+            for row in from.rows(self.extent).filter_map(|row| from.pointer_to(row)) {
+                row.with_bytes(self.extent[0], |row| data.extend_from_slice(row));
+            }
+            self.from = Source::Bytes(data);
         }
     }
 
     /// Moves the bytes. It fails if the program has freed device memory in the meantime.
     pub(crate) fn run(&self, memory: &Memory) -> Result {
-        let [row_bytes, rows, _] = self.extent;
-        let pattern = match &self.from {
+        let (mut pieces, longest) = (self.to.pieces(self.extent), self.extent[0].min(CHUNK_BYTES) as usize);
+        let write = |to, data: Option<&[u8]>| self.to.write(memory, to, data.ok_or(Error::IllegalAddress)?);
+        match &self.from {
             Source::Pattern(pattern) => {
-                pattern.repeat((row_bytes.min(CHUNK_BYTES) as usize).div_ceil(pattern.len().max(1)))
+                let pattern = pattern.repeat(longest.div_ceil(pattern.len().max(1)));
+                pieces.try_for_each(|(to, bytes)| write(to, pattern.get(..bytes)))
             }
-            _ => Vec::new(),
-        };
-        for (index, to) in (0..).zip(self.to.rows(self.extent)) {
-            for offset in (0..row_bytes).step_by(CHUNK_BYTES as usize) {
-                let (to, bytes) = (to + offset, (row_bytes - offset).min(CHUNK_BYTES));
-                let write = |data: Option<&[u8]>| {
-                    write(memory, self.to.location, to, data.ok_or(Error::IllegalAddress)?)
-                };
-                match &self.from {
-                    Source::Pattern(_) => write(pattern.get(..bytes as usize)),
-                    Source::Bytes(data) => write(
-                        data.get((index * row_bytes + offset) as usize..)
-                            .and_then(|rest| rest.get(..bytes as usize)),
-                    ),
-                    Source::Memory(from) => copy(
-                        memory,
-                        (from.location, from.row(index / rows, index % rows) + offset),
-                        (self.to.location, to),
-                        bytes,
-                    ),
-                }?;
+            Source::Bytes(data) => {
+                let mut rest = &data[..];
+                pieces.try_for_each(|(to, bytes)| write(to, rest.split_off(..bytes)))
+            }
+            Source::Memory(source) => {
+                // Only these two ends cannot overlap, and so need no buffer between them.
+                let is_direct =
+                    |one: &Region, other: &Region| one.host.is_some() && other.location == Location::Device;
+                let mut buffer = Vec::new();
+                pieces.zip(source.pieces(self.extent)).try_for_each(|((to, bytes), (from, _))| {
+                    if let Some(pointer) = source.pointer_to(from).filter(|_| is_direct(source, &self.to)) {
+                        return pointer.with_bytes(bytes as u64, |data| write(to, Some(data)));
+                    }
+                    if let Some(pointer) = self.to.pointer_to(to).filter(|_| is_direct(&self.to, source)) {
+                        return pointer.with_bytes_mut(bytes as u64, |data| source.read(memory, from, data));
+                    }
+                    buffer.resize(bytes, 0);
+                    source.read(memory, from, &mut buffer).and_then(|()| write(to, Some(&buffer)))
+                })
             }
         }
-        Ok(())
     }
 
     /// What the trace says of it: one entry, or one a slice if the slices are not evenly spaced rows.
     pub(crate) fn traced(&self, stream: StreamId) -> Vec<trace::Transfer> {
         let Some(kind) = self.kind else { return Vec::new() };
-        let mut region = match self.from {
-            Source::Memory(from) if !self.to.location.is_on_device() => from,
-            _ => self.to,
+        let (region, source) = match self.from {
+            Source::Memory(from) if !self.to.location.is_on_device() => (from, None),
+            Source::Memory(from) if kind == TransferKind::OnDevice => (self.to, Some(from)),
+            _ => (self.to, None),
         };
-        region.address = region.canonical;
         let [row_bytes, mut rows, mut slices] = self.extent;
-        if region.slice_pitch == region.pitch.saturating_mul(rows) {
+        if source.iter().chain([&region]).all(|end| end.slice_pitch == end.pitch.saturating_mul(rows)) {
             (rows, slices) = (rows.saturating_mul(slices), 1);
         }
+        let start = |end: Region, slice| Region { address: end.canonical, ..end }.row(slice, 0);
         let entry = |slice| trace::Transfer {
             stream,
             kind,
-            address: region.row(slice, 0),
+            address: start(region, slice),
             row_bytes,
             rows,
             pitch: region.pitch,
-            source: None,
+            source: source
+                .map(|from| trace::TransferSource { address: start(from, slice), pitch: from.pitch }),
         };
         (0..slices).map(entry).collect()
-    }
-}
-
-fn write(memory: &Memory, location: Location, address: u64, data: &[u8]) -> Result {
-    if location != Location::Device {
-        host::write(address, data);
-        return Ok(());
-    }
-    memory.write(address, data).map_err(|_| Error::IllegalAddress)
-}
-
-fn copy(
-    memory: &Memory,
-    (source, from): (Location, u64),
-    (target, to): (Location, u64),
-    bytes: u64,
-) -> Result {
-    let read = |data: &mut [u8]| memory.read(from, data).map_err(|_| Error::IllegalAddress);
-    match (source, target) {
-        (Location::Device, Location::Device) => {
-            let mut buffer = vec![0; bytes as usize];
-            read(&mut buffer).and_then(|()| write(memory, target, to, &buffer))
-        }
-        (Location::Device, _) => host::with_bytes_mut(to, bytes, read),
-        _ => host::with_bytes(from, bytes, |data| {
-            // Two ranges of the host's can overlap.
-            let data = if target == Location::Device { Cow::from(data) } else { data.to_vec().into() };
-            write(memory, target, to, &data)
-        }),
     }
 }

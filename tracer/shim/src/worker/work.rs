@@ -28,6 +28,14 @@ pub(crate) enum Work {
 }
 
 impl Work {
+    /// Whether a GPU would be busy with it for a while.
+    pub(crate) fn takes_time(&self) -> bool {
+        matches!(
+            self,
+            Self::Transfer(..) | Self::Launch(_) | Self::Call(_) | Self::Record(Event::Migrate { .. })
+        )
+    }
+
     /// How much of the program's data it holds.
     pub(super) fn staged_bytes(&self) -> usize {
         match self {
@@ -85,6 +93,9 @@ pub(crate) struct Environment {
     /// The kernel that the host launched.
     pub root: Kernel,
     pub stream: StreamId,
+    pub priority: i32,
+    /// The carve-out of that kernel alone.
+    pub carveout: Option<u8>,
     pub textures: Arc<Textures>,
     pub limits: Limits,
     /// The device's cache preference, by CUDA's number.

@@ -7,8 +7,9 @@ use crate::api::abi::{In, Out, entry_points};
 use crate::api::runtime::textures::{
     FormatDescription, ResourceDescription, TextureDescription, ViewDescription,
 };
-use crate::context::{Array, ArrayShape, Context, Mipmap, Resource, View, unsupported};
+use crate::context::{Array, ArrayShape, Context, Mipmap, Resource, View, arrays, textures};
 use crate::error::{Result, valid};
+use crate::process::unsupported;
 
 /// The driver's numbers for the kind and bytes of a channel.
 const FORMATS: [(u32, ChannelKind, u8); 8] = [
@@ -96,8 +97,10 @@ impl Sampling {
     pub(crate) fn sampler_for(&self, resource: Resource) -> Result<Sampler> {
         let context = Context::live()?;
         let format = match resource {
-            Resource::Array(array) => context.array_shape(array)?.format,
-            Resource::Mipmap(mipmap) => context.array_shape(context.mipmap_level(mipmap, 0)?)?.format,
+            Resource::Array(array) => arrays::shape_of(context, array)?.format,
+            Resource::Mipmap(mipmap) => {
+                arrays::shape_of(context, arrays::mipmap_level(context, mipmap, 0)?)?.format
+            }
             Resource::Linear { format, .. } | Resource::Pitched { format, .. } => format,
         };
         let Self {
@@ -133,39 +136,39 @@ entry_points! { via in_context;
     fn cuArrayCreate_v2(array: Out<Array>, shape: In<Shape2D>) {
         let Shape2D { extent: [width, height], format } = shape.get()?;
         let shape = Shape3D { extent: [width, height, 0], format, flags: 0 };
-        array.required()?.set(Context::live()?.create_array(shape.read()?)?)
+        array.required()?.set(arrays::create(Context::live()?, shape.read()?)?)
     }
 
     fn cuArray3DCreate_v2(array: Out<Array>, shape: In<Shape3D>) {
-        array.required()?.set(Context::live()?.create_array(shape.get()?.read()?)?)
+        array.required()?.set(arrays::create(Context::live()?, shape.get()?.read()?)?)
     }
 
     fn cuMipmappedArrayCreate(mipmap: Out<Mipmap>, shape: In<Shape3D>, levels: u32) {
-        mipmap.required()?.set(Context::live()?.create_mipmap(shape.get()?.read()?, levels)?)
+        mipmap.required()?.set(arrays::create_mipmap(Context::live()?, shape.get()?.read()?, levels)?)
     }
 
     fn cuArrayGetDescriptor_v2(shape: Out<Shape2D>, array: Array) {
-        let ArrayShape { format, extent: [width, height, depth], .. } = Context::live()?.array_shape(array)?;
+        let ArrayShape { format, extent: [width, height, depth], .. } = arrays::shape_of(Context::live()?, array)?;
         valid(depth == 0).and_then(|()| shape.set(Shape2D { extent: [width, height], format: format.into() }))
     }
 
     fn cuArray3DGetDescriptor_v2(shape: Out<Shape3D>, array: Array) {
-        let ArrayShape { format, extent, flags } = Context::live()?.array_shape(array)?;
+        let ArrayShape { format, extent, flags } = arrays::shape_of(Context::live()?, array)?;
         shape.set(Shape3D { extent, format: format.into(), flags })
     }
 
     fn cuTexObjectCreate(texture: Out<View>, resource: In<ResourceDescription<Format>>, sampling: In<Sampling>, view: In<ViewDescription>) {
         let part = view.optional().map(ViewDescription::subresource).transpose()?;
         let resource = resource.get()?.resource()?;
-        texture.required()?.set(Context::live()?.create_texture(resource, sampling.get()?.sampler_for(resource)?, part)?)
+        texture.required()?.set(textures::create(Context::live()?, resource, sampling.get()?.sampler_for(resource)?, part)?)
     }
 
     fn cuSurfObjectCreate(surface: Out<View>, resource: In<ResourceDescription<Format>>) {
-        surface.required()?.set(Context::live()?.create_surface(resource.get()?.resource()?)?)
+        surface.required()?.set(textures::create_surface(Context::live()?, resource.get()?.resource()?)?)
     }
 
     fn cuTexObjectGetResourceDesc(resource: Out<ResourceDescription<Format>>, view: View) {
-        resource.set(ResourceDescription::of(Context::live()?.view_info(view)?.resource))
+        resource.set(ResourceDescription::of(textures::info(Context::live()?, view)?.resource))
     }
 }
 

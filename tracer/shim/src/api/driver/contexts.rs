@@ -9,11 +9,11 @@ use std::mem::ManuallyDrop;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use super::{after_init, before_init, in_context, modules};
+use super::{after_init, before_init, in_context, loading};
 use crate::api::abi::aliases;
 use crate::api::abi::{In, Out, entry_points};
 use crate::api::runtime::only_device;
-use crate::context::{Context, Event, Stream};
+use crate::context::{Context, Event, Stream, events, streams};
 use crate::error::{Error, Result, ensure, valid};
 use crate::process::lock;
 
@@ -62,7 +62,7 @@ impl Contexts {
         let Some(device) = Context::started() else { return };
         let faulted = device.synchronize().is_err();
         // Libraries outlive contexts, and a reset would unload them.
-        if self.flags.is_empty() && !self.primary_is_active() && (faulted || !modules::any_library_loaded()) {
+        if self.flags.is_empty() && !self.primary_is_active() && (faulted || !loading::any_library_loaded()) {
             device.reset();
         }
     }
@@ -157,7 +157,10 @@ entry_points! { via after_init;
     fn cuCtxGetCurrent(context: Out<u64>) { context.set(stack(|stack| stack.last().copied().unwrap_or(0))) }
     fn cuCtxGetDevice(device: Out<i32>) { current().and_then(|_| device.set(0)) }
     fn cuCtxGetDevice_v2(device: Out<i32>, context: u64) { named(context).and_then(|_| device.set(0)) }
-    fn cuCtxGetId(context: u64, id: Out<u64>) { id.set((named(context)? - PRIMARY) / 16 + 1) }
+    fn cuCtxGetId(context: u64, id: Out<u64>) {
+        // A reset makes the context another, as libraries that keep modules in it must know.
+        id.set(Context::started().map_or(0, Context::resets) << 32 | ((named(context)? - PRIMARY) / 16 + 1))
+    }
     fn cuCtxGetApiVersion(context: u64, version: Out<u32>) { named(context).and_then(|_| version.set(API_VERSION)) }
     fn cuCtxSynchronize() { current().and_then(|_| Context::live()?.synchronize()) }
     fn cuCtxSynchronize_v2(context: u64) { named(context).and_then(|_| Context::live()?.synchronize()) }
@@ -174,11 +177,11 @@ entry_points! { via after_init;
     }
 
     fn cuCtxRecordEvent(context: u64, event: Event) {
-        named(context).and_then(|_| Context::live()?.record_event(event, Stream::LEGACY, 0))
+        named(context).and_then(|_| events::record_everything(Context::live()?, event))
     }
 
     fn cuCtxWaitEvent(context: u64, event: Event) {
-        named(context).and_then(|_| Context::live()?.wait_event(Stream::LEGACY, event, 0))
+        named(context).and_then(|_| events::await_everywhere(Context::live()?, event))
     }
 
     fn cuDevicePrimaryCtxRetain(context: Out<u64>, device: i32) {
@@ -217,17 +220,17 @@ entry_points! { via after_init;
 
 entry_points! { via in_context;
     fn cuStreamGetCtx | cuStreamGetCtx_ptsz(stream: Stream, context: Out<u64>) {
-        Context::live()?.stream_info(stream, |_| ())?;
+        streams::info(Context::live()?, stream, |_| ())?;
         context.set(current()?)
     }
 
     fn cuStreamGetCtx_v2 | cuStreamGetCtx_v2_ptsz(stream: Stream, context: Out<u64>, green_context: Out<u64>) {
-        Context::live()?.stream_info(stream, |_| green_context.offer(0))?;
+        streams::info(Context::live()?, stream, |_| green_context.offer(0))?;
         context.set(current()?)
     }
 
     fn cuStreamGetGreenCtx(stream: Stream, green_context: Out<u64>) {
-        Context::live()?.stream_info(stream, |_| green_context.set(0))?
+        streams::info(Context::live()?, stream, |_| green_context.set(0))?
     }
 }
 

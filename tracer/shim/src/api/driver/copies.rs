@@ -4,8 +4,9 @@ use super::in_context;
 use super::memory::{ON_DEVICE, ON_HOST};
 use crate::api::abi::{In, entry_points};
 use crate::context::Call::{self, Async, Blocking};
-use crate::context::{Array, Context, Memcpy, Memset, Place, Side, Stream};
+use crate::context::{Array, Context, Memcpy, Memset, Place, Side, Stream, transfers};
 use crate::error::{Error, Result};
+use crate::host::Pointer;
 
 const IN_ARRAY: u32 = 3;
 const ANYWHERE: u32 = 4;
@@ -15,8 +16,8 @@ const ANYWHERE: u32 = 4;
 #[repr(C)]
 struct Memory {
     kind: u32,
-    host: u64,
-    device: u64,
+    host: Pointer,
+    device: Pointer,
     array: Array,
 }
 
@@ -68,12 +69,7 @@ impl Memory {
         };
         let [x, y, z] = origin;
         let row = z.saturating_mul(rows).saturating_add(y);
-        Ok(Place::Linear {
-            address: base.saturating_add(row.saturating_mul(pitch)).saturating_add(x),
-            pitch,
-            rows,
-            side,
-        })
+        Ok(Place::Linear { pointer: base.offset(row.saturating_mul(pitch)).offset(x), pitch, rows, side })
     }
 }
 
@@ -81,7 +77,8 @@ impl Copy2D {
     fn run(self, call: Call) -> Result {
         let place = |end: End2D| end.memory.place([end.origin[0], end.origin[1], 0], end.pitch, 0);
         let [row_bytes, rows] = self.extent;
-        Context::live()?.memcpy(
+        transfers::memcpy(
+            Context::live()?,
             Memcpy { to: place(self.to)?, from: place(self.from)?, extent: [row_bytes, rows, 1] },
             call,
         )
@@ -95,19 +92,19 @@ impl Copy3D {
     }
 
     fn run(self, call: Call) -> Result {
-        Context::live()?.memcpy(self.read()?, call)
+        transfers::memcpy(Context::live()?, self.read()?, call)
     }
 }
 
-fn host(address: u64) -> Place {
+fn host(address: Pointer) -> Place {
     Place::flat(address, Side::Host)
 }
 
-fn device(address: u64) -> Place {
+fn device(address: Pointer) -> Place {
     Place::flat(address, Side::Device)
 }
 
-fn either(address: u64) -> Place {
+fn either(address: Pointer) -> Place {
     Place::flat(address, Side::Either)
 }
 
@@ -116,63 +113,67 @@ fn within(array: Array, offset: u64) -> Place {
 }
 
 fn copy(to: Place, from: Place, bytes: u64, call: Call) -> Result {
-    Context::live()?.memcpy(Memcpy::flat(to, from, bytes), call)
+    transfers::memcpy(Context::live()?, Memcpy::flat(to, from, bytes), call)
 }
 
 /// Sets `width` elements of the type of `value` in each row.
 fn fill<T: Into<u32>>(address: u64, pitch: u64, value: T, width: u64, rows: u64, call: Call) -> Result {
     let element_bytes = size_of::<T>() as u32;
     let extent = [width.saturating_mul(element_bytes.into()), rows, 1];
-    Context::live()?.memset(Memset { address, pitch, rows, extent, value: value.into(), element_bytes }, call)
+    transfers::memset(
+        Context::live()?,
+        Memset { address, pitch, rows, extent, value: value.into(), element_bytes },
+        call,
+    )
 }
 
 entry_points! { via in_context;
-    fn cuMemcpy | cuMemcpy_ptds(to: u64, from: u64, bytes: u64) {
+    fn cuMemcpy | cuMemcpy_ptds(to: Pointer, from: Pointer, bytes: u64) {
         copy(either(to), either(from), bytes, Blocking)
     }
-    fn cuMemcpyAsync | cuMemcpyAsync_ptsz(to: u64, from: u64, bytes: u64, stream: Stream) {
+    fn cuMemcpyAsync | cuMemcpyAsync_ptsz(to: Pointer, from: Pointer, bytes: u64, stream: Stream) {
         copy(either(to), either(from), bytes, Async(stream))
     }
-    fn cuMemcpyHtoD_v2 | cuMemcpyHtoD_v2_ptds(to: u64, from: u64, bytes: u64) {
+    fn cuMemcpyHtoD_v2 | cuMemcpyHtoD_v2_ptds(to: Pointer, from: Pointer, bytes: u64) {
         copy(device(to), host(from), bytes, Blocking)
     }
-    fn cuMemcpyHtoDAsync_v2 | cuMemcpyHtoDAsync_v2_ptsz(to: u64, from: u64, bytes: u64, stream: Stream) {
+    fn cuMemcpyHtoDAsync_v2 | cuMemcpyHtoDAsync_v2_ptsz(to: Pointer, from: Pointer, bytes: u64, stream: Stream) {
         copy(device(to), host(from), bytes, Async(stream))
     }
-    fn cuMemcpyDtoH_v2 | cuMemcpyDtoH_v2_ptds(to: u64, from: u64, bytes: u64) {
+    fn cuMemcpyDtoH_v2 | cuMemcpyDtoH_v2_ptds(to: Pointer, from: Pointer, bytes: u64) {
         copy(host(to), device(from), bytes, Blocking)
     }
-    fn cuMemcpyDtoHAsync_v2 | cuMemcpyDtoHAsync_v2_ptsz(to: u64, from: u64, bytes: u64, stream: Stream) {
+    fn cuMemcpyDtoHAsync_v2 | cuMemcpyDtoHAsync_v2_ptsz(to: Pointer, from: Pointer, bytes: u64, stream: Stream) {
         copy(host(to), device(from), bytes, Async(stream))
     }
-    fn cuMemcpyDtoD_v2 | cuMemcpyDtoD_v2_ptds(to: u64, from: u64, bytes: u64) {
+    fn cuMemcpyDtoD_v2 | cuMemcpyDtoD_v2_ptds(to: Pointer, from: Pointer, bytes: u64) {
         copy(device(to), device(from), bytes, Blocking)
     }
-    fn cuMemcpyDtoDAsync_v2 | cuMemcpyDtoDAsync_v2_ptsz(to: u64, from: u64, bytes: u64, stream: Stream) {
+    fn cuMemcpyDtoDAsync_v2 | cuMemcpyDtoDAsync_v2_ptsz(to: Pointer, from: Pointer, bytes: u64, stream: Stream) {
         copy(device(to), device(from), bytes, Async(stream))
     }
-    fn cuMemcpyPeer | cuMemcpyPeer_ptds(to: u64, _to_context: u64, from: u64, _from_context: u64, bytes: u64) {
+    fn cuMemcpyPeer | cuMemcpyPeer_ptds(to: Pointer, _to_context: u64, from: Pointer, _from_context: u64, bytes: u64) {
         copy(device(to), device(from), bytes, Blocking)
     }
-    fn cuMemcpyPeerAsync | cuMemcpyPeerAsync_ptsz(to: u64, _to_context: u64, from: u64, _from_context: u64, bytes: u64, stream: Stream) {
+    fn cuMemcpyPeerAsync | cuMemcpyPeerAsync_ptsz(to: Pointer, _to_context: u64, from: Pointer, _from_context: u64, bytes: u64, stream: Stream) {
         copy(device(to), device(from), bytes, Async(stream))
     }
-    fn cuMemcpyHtoA_v2 | cuMemcpyHtoA_v2_ptds(to: Array, at: u64, from: u64, bytes: u64) {
+    fn cuMemcpyHtoA_v2 | cuMemcpyHtoA_v2_ptds(to: Array, at: u64, from: Pointer, bytes: u64) {
         copy(within(to, at), host(from), bytes, Blocking)
     }
-    fn cuMemcpyHtoAAsync_v2 | cuMemcpyHtoAAsync_v2_ptsz(to: Array, at: u64, from: u64, bytes: u64, stream: Stream) {
+    fn cuMemcpyHtoAAsync_v2 | cuMemcpyHtoAAsync_v2_ptsz(to: Array, at: u64, from: Pointer, bytes: u64, stream: Stream) {
         copy(within(to, at), host(from), bytes, Async(stream))
     }
-    fn cuMemcpyAtoH_v2 | cuMemcpyAtoH_v2_ptds(to: u64, from: Array, at: u64, bytes: u64) {
+    fn cuMemcpyAtoH_v2 | cuMemcpyAtoH_v2_ptds(to: Pointer, from: Array, at: u64, bytes: u64) {
         copy(host(to), within(from, at), bytes, Blocking)
     }
-    fn cuMemcpyAtoHAsync_v2 | cuMemcpyAtoHAsync_v2_ptsz(to: u64, from: Array, at: u64, bytes: u64, stream: Stream) {
+    fn cuMemcpyAtoHAsync_v2 | cuMemcpyAtoHAsync_v2_ptsz(to: Pointer, from: Array, at: u64, bytes: u64, stream: Stream) {
         copy(host(to), within(from, at), bytes, Async(stream))
     }
-    fn cuMemcpyDtoA_v2 | cuMemcpyDtoA_v2_ptds(to: Array, at: u64, from: u64, bytes: u64) {
+    fn cuMemcpyDtoA_v2 | cuMemcpyDtoA_v2_ptds(to: Array, at: u64, from: Pointer, bytes: u64) {
         copy(within(to, at), device(from), bytes, Blocking)
     }
-    fn cuMemcpyAtoD_v2 | cuMemcpyAtoD_v2_ptds(to: u64, from: Array, at: u64, bytes: u64) {
+    fn cuMemcpyAtoD_v2 | cuMemcpyAtoD_v2_ptds(to: Pointer, from: Array, at: u64, bytes: u64) {
         copy(device(to), within(from, at), bytes, Blocking)
     }
     fn cuMemcpyAtoA_v2 | cuMemcpyAtoA_v2_ptds(to: Array, to_at: u64, from: Array, from_at: u64, bytes: u64) {

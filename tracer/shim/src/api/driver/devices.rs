@@ -4,9 +4,9 @@ use super::after_init;
 use crate::api::abi::aliases;
 use crate::api::abi::{Out, Text, entry_points};
 use crate::api::runtime::only_device;
-use crate::context::{Context, Pool};
+use crate::context::{Context, Pool, pools, questions};
+use crate::device;
 use crate::error::{Error, Result, ensure};
-use crate::{device, process};
 
 /// The attributes that make up a `CUdevprop`, in the order of its fields.
 const OLD_PROPERTIES: [u32; 14] = [1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14];
@@ -18,27 +18,28 @@ entry_points! { via after_init;
 
     fn cuDeviceGetName(name: Out<u8>, capacity: i32, ordinal: i32) {
         only_device(ordinal)?;
-        name.set_text(&process::settings().device.name, capacity.max(0) as usize)
+        name.set_text(&device::design().name, capacity.max(0) as usize)
     }
 
     fn cuDeviceTotalMem_v2(bytes: Out<u64>, ordinal: i32) {
-        only_device(ordinal).and_then(|()| bytes.set(device::MEMORY_BYTES))
+        only_device(ordinal).and_then(|()| bytes.set(device::design().memory_bytes))
     }
 
     fn cuDeviceGetAttribute(value: Out<u32>, id: u32, ordinal: i32) {
         only_device(ordinal)?;
-        value.set(Context::get()?.attribute(id)?)
+        value.set(questions::attribute(Context::get()?, id)?)
     }
 
     fn cuDeviceComputeCapability(major: Out<u32>, minor: Out<u32>, ordinal: i32) {
         only_device(ordinal)?;
-        major.set(device::CAPABILITY / 10).and(minor.set(device::CAPABILITY % 10))
+        let capability = device::capability::reveal();
+        major.set(capability / 10).and(minor.set(capability % 10))
     }
 
     fn cuDeviceGetProperties(properties: Out<u32>, ordinal: i32) {
         only_device(ordinal)?;
         let context = Context::get()?;
-        properties.set_all(&OLD_PROPERTIES.iter().map(|&id| context.attribute(id)).collect::<Result<Vec<_>>>()?)
+        properties.set_all(&OLD_PROPERTIES.iter().map(|&id| questions::attribute(context, id)).collect::<Result<Vec<_>>>()?)
     }
 
     fn cuDeviceGetPCIBusId(text: Out<u8>, capacity: i32, ordinal: i32) {
@@ -64,12 +65,12 @@ entry_points! { via after_init;
 
     fn cuDeviceGetMemPool(pool: Out<Pool>, ordinal: i32) {
         only_device(ordinal)?;
-        pool.set(Context::live()?.current_pool(None)?)
+        pool.set(pools::current(Context::live()?, None)?)
     }
 
     fn cuDeviceSetMemPool(ordinal: i32, pool: Pool) {
         only_device(ordinal)?;
-        Context::live()?.current_pool(Some(pool)).map(drop)
+        pools::current(Context::live()?, Some(pool)).map(drop)
     }
 }
 

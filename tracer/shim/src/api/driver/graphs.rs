@@ -4,8 +4,9 @@ use super::copies::Copy3D;
 use super::in_context;
 use super::kernels::Shape;
 use crate::api::abi::{In, Out, entry_points};
-use crate::context::{Context, Executable, Function, Graph, Node, Task};
+use crate::context::{Context, Executable, Function, Graph, Node, Task, executables, graphs};
 use crate::error::Result;
+use crate::host::Pointer;
 
 /// The first version of `CUDA_KERNEL_NODE_PARAMS`. The second adds a kernel, for a null function.
 #[derive(Clone, Copy)]
@@ -13,8 +14,8 @@ use crate::error::Result;
 pub(crate) struct KernelNode {
     function: Function,
     shape: Shape,
-    pointers: In<u64>,
-    extra: In<u64>,
+    pointers: In<Pointer>,
+    extra: In<Pointer>,
 }
 
 fn kernel_task(parameters: In<KernelNode>) -> Result<Task> {
@@ -30,7 +31,7 @@ fn copy_task(parameters: In<Copy3D>) -> Result<Task> {
 }
 
 fn add(node: Out<Node>, graph: Graph, after: In<Node>, count: usize, task: Task) -> Result {
-    node.required()?.set(Context::live()?.add_node(graph, &after.to_vec(count)?, task)?)
+    node.required()?.set(graphs::add_node(Context::live()?, graph, &after.to_vec(count)?, task)?)
 }
 
 entry_points! { via in_context;
@@ -39,26 +40,26 @@ entry_points! { via in_context;
     }
 
     fn cuGraphKernelNodeSetParams_v2(node: Node, kernel: In<KernelNode>) {
-        Context::live()?.set_node_task(node, kernel_task(kernel)?)
+        graphs::set_task(Context::live()?, node, kernel_task(kernel)?)
     }
 
     fn cuGraphExecKernelNodeSetParams_v2(executable: Executable, node: Node, kernel: In<KernelNode>) {
-        Context::live()?.set_step_task(executable, node, kernel_task(kernel)?)
+        executables::set_task(Context::live()?, executable, node, kernel_task(kernel)?)
     }
 
     fn cuGraphAddMemcpyNode(node: Out<Node>, graph: Graph, after: In<Node>, count: usize, copy: In<Copy3D>) {
         add(node, graph, after, count, copy_task(copy)?)
     }
 
-    fn cuGraphMemcpyNodeSetParams(node: Node, copy: In<Copy3D>) { Context::live()?.set_node_task(node, copy_task(copy)?) }
+    fn cuGraphMemcpyNodeSetParams(node: Node, copy: In<Copy3D>) { graphs::set_task(Context::live()?, node, copy_task(copy)?) }
 
     fn cuGraphExecMemcpyNodeSetParams(executable: Executable, node: Node, copy: In<Copy3D>) {
-        Context::live()?.set_step_task(executable, node, copy_task(copy)?)
+        executables::set_task(Context::live()?, executable, node, copy_task(copy)?)
     }
 
     /// The last three arguments, for a report of what was wrong, go unused.
     fn cuGraphInstantiate_v2(executable: Out<Executable>, graph: Graph) {
-        executable.required()?.set(Context::live()?.instantiate(graph, 0)?)
+        executable.required()?.set(executables::instantiate(Context::live()?, graph, 0)?)
     }
 }
 

@@ -10,12 +10,13 @@ use crate::api::abi::aliases;
 use crate::api::abi::{In, Out, entry_points};
 use crate::api::arguments;
 use crate::api::runtime::kernels::{LaunchAttribute, launch_with_attributes};
-use crate::context::{Context, Function, Launch, Module, Stream};
+use crate::context::{Context, Function, Launch, Module, Stream, launch, modules, questions};
+use crate::device::attributes::SM_COUNT;
+use crate::device::capability;
 use crate::error::{Error, Result, valid};
+use crate::host::Pointer;
 use crate::process::lock;
-use crate::{device, host};
 
-const SM_COUNT: u32 = 16;
 const LOADED: u32 = 1;
 
 /// The launches that programs of CUDA 3 and earlier describe a step at a time.
@@ -44,20 +45,25 @@ pub(crate) struct Config {
 type SharedBytesOf = Option<extern "C" fn(u32) -> u64>;
 
 impl Shape {
-    pub(super) fn with(self, function: Function, pointers: In<u64>, extra: In<u64>) -> Result<Launch> {
+    pub(super) fn with(
+        self,
+        function: Function,
+        pointers: In<Pointer>,
+        extra: In<Pointer>,
+    ) -> Result<Launch> {
         Ok(Launch {
             function,
             grid: Dim3(self.grid),
             block: Dim3(self.block),
             shared_bytes: self.shared_bytes.into(),
-            cooperative: false,
             arguments: arguments::gather(function, pointers, extra)?,
+            ..Launch::default()
         })
     }
 }
 
 fn attribute(function: Function, id: u32) -> Result<u32> {
-    let info = Context::live()?.function_info(function)?;
+    let info = modules::function_info(Context::live()?, function)?;
     Ok(match id {
         0 => info.max_threads,
         1 => info.static_shared_bytes,
@@ -65,10 +71,10 @@ fn attribute(function: Function, id: u32) -> Result<u32> {
         3 => info.local_bytes,
         4 => info.registers,
         5 => info.capability,
-        6 => device::CAPABILITY,
+        6 => capability::current(),
         8 => info.max_dynamic_shared_bytes,
         9 => info.carveout as u32,
-        7 | 10..=15 => 0, // The cache mode, and clusters.
+        7 | 10..=17 => 0, // The cache mode, and clusters.
         _ => return Err(Error::InvalidValue),
     })
 }
@@ -76,22 +82,22 @@ fn attribute(function: Function, id: u32) -> Result<u32> {
 /// The size of block that puts most threads on an SM, and how many such blocks the device holds.
 fn best_block(function: Function, shared_bytes: impl Fn(u32) -> u64, limit: u32) -> Result<(u32, u32)> {
     let context = Context::live()?;
-    let largest = context.function_info(function)?.max_threads.min(if limit == 0 { u32::MAX } else { limit });
+    let largest =
+        modules::function_info(context, function)?.max_threads.min(if limit == 0 { u32::MAX } else { limit });
     let mut best = (0, 0);
     for warps in (1..=largest.div_ceil(WARP_SIZE as u32)).rev() {
         let threads = largest.min(warps * WARP_SIZE as u32);
-        let blocks = context.occupancy(function, threads, shared_bytes(threads))?;
+        let blocks = modules::occupancy(context, function, threads, shared_bytes(threads))?;
         if threads * blocks > best.0 * best.1 {
             best = (threads, blocks);
         }
     }
-    Ok((best.0, best.1 * context.attribute(SM_COUNT)?))
+    Ok((best.0, best.1 * questions::attribute(context, SM_COUNT)?))
 }
 
 fn draft<T>(function: Function, access: impl FnOnce(&mut Launch) -> T) -> Result<T> {
-    Context::live()?.parameters(function)?;
-    let (grid, block) = Default::default();
-    let blank = Launch { function, grid, block, shared_bytes: 0, cooperative: false, arguments: Vec::new() };
+    modules::parameters(Context::live()?, function)?;
+    let blank = Launch { function, ..Launch::default() };
     Ok(access(lock(&DRAFTS).entry(function).or_insert(blank)))
 }
 
@@ -101,26 +107,28 @@ fn set_argument(function: Function, offset: u32, value: &[u8]) -> Result {
 
 fn launch_draft(function: Function, width: u32, height: u32, stream: Stream) -> Result {
     let launch = draft(function, |launch| Launch { grid: Dim3([width, height, 1]), ..launch.clone() })?;
-    Context::live()?.launch(launch, stream)
+    launch::enqueue(Context::live()?, launch, stream)
 }
 
 entry_points! { via after_init;
     fn cuFuncGetAttribute(value: Out<u32>, id: u32, function: Function) { value.set(attribute(function, id)?) }
-    fn cuFuncSetAttribute(function: Function, id: u32, value: i32) { Context::live()?.set_function_attribute(function, id, value) }
-    fn cuKernelSetAttribute(id: u32, value: i32, kernel: Function) { Context::live()?.set_function_attribute(kernel, id, value) }
-    fn cuFuncSetCacheConfig(function: Function, config: u32) { Context::live()?.set_cache_config(function, config) }
-    fn cuFuncSetSharedMemConfig(function: Function, config: u32) { Context::live()?.parameters(function).and(valid(config <= 2)) }
-    fn cuFuncGetName(name: Out<u64>, function: Function) { name.set(Context::live()?.function_name(function)?) }
-    fn cuFuncGetModule(module: Out<Module>, function: Function) { module.set(Context::live()?.function_info(function)?.module) }
-    fn cuFuncLoad(function: Function) { Context::live()?.parameters(function).map(drop) }
-    fn cuFuncIsLoaded(state: Out<u32>, function: Function) { Context::live()?.parameters(function).and_then(|_| state.set(LOADED)) }
+    fn cuFuncSetAttribute(function: Function, id: u32, value: i32) { modules::set_function_attribute(Context::live()?, function, id, value) }
+    fn cuKernelSetAttribute(id: u32, value: i32, kernel: Function) { modules::set_function_attribute(Context::live()?, kernel, id, value) }
+    fn cuFuncSetCacheConfig(function: Function, config: u32) { modules::set_cache_config(Context::live()?, function, config) }
+    fn cuFuncSetSharedMemConfig(function: Function, config: u32) { modules::parameters(Context::live()?, function).and(valid(config <= 2)) }
+    fn cuFuncGetName(name: Out<u64>, function: Function) { name.set(modules::lend_function_name(Context::live()?, function)?) }
+    fn cuFuncGetModule(module: Out<Module>, function: Function) { module.set(modules::function_info(Context::live()?, function)?.module) }
+    fn cuFuncLoad(function: Function) { modules::parameters(Context::live()?, function).map(drop) }
+    fn cuFuncIsLoaded(state: Out<u32>, function: Function) { modules::parameters(Context::live()?, function).and_then(|_| state.set(LOADED)) }
 
     fn cuKernelGetFunction(function: Out<Function>, kernel: Function) {
-        Context::live()?.parameters(kernel).and_then(|_| function.set(kernel))
+        modules::parameters(Context::live()?, kernel).and_then(|_| function.set(kernel))
     }
 
+    fn cuFuncGetParamCount(function: Function, count: Out<usize>) { count.set(modules::parameters(Context::live()?, function)?.len()) }
+
     fn cuFuncGetParamInfo(function: Function, index: usize, offset: Out<u64>, bytes: Out<u64>) {
-        let parameters = Context::live()?.parameters(function)?;
+        let parameters = modules::parameters(Context::live()?, function)?;
         let parameter = parameters.get(index).ok_or(Error::InvalidValue)?;
         bytes.offer(parameter.len() as u64);
         offset.set(parameter.start.into())
@@ -129,11 +137,11 @@ entry_points! { via after_init;
 
 entry_points! { via in_context;
     fn cuOccupancyMaxActiveBlocksPerMultiprocessor(blocks: Out<u32>, function: Function, threads: u32, shared_bytes: u64) {
-        blocks.set(Context::live()?.occupancy(function, threads, shared_bytes)?)
+        blocks.set(modules::occupancy(Context::live()?, function, threads, shared_bytes)?)
     }
 
     fn cuOccupancyAvailableDynamicSMemPerBlock(bytes: Out<u64>, function: Function, blocks: u32, threads: u32) {
-        bytes.set(Context::live()?.available_shared_bytes(function, blocks, threads)?)
+        bytes.set(modules::available_shared_bytes(Context::live()?, function, blocks, threads)?)
     }
 
     fn cuOccupancyMaxPotentialBlockSize(
@@ -145,21 +153,21 @@ entry_points! { via in_context;
 
     fn cuLaunchKernel | cuLaunchKernel_ptsz(
         function: Function, grid_x: u32, grid_y: u32, grid_z: u32, x: u32, y: u32, z: u32, shared_bytes: u32,
-        stream: Stream, pointers: In<u64>, extra: In<u64>,
+        stream: Stream, pointers: In<Pointer>, extra: In<Pointer>,
     ) {
         let shape = Shape { grid: [grid_x, grid_y, grid_z], block: [x, y, z], shared_bytes };
-        Context::live()?.launch(shape.with(function, pointers, extra)?, stream)
+        launch::enqueue(Context::live()?, shape.with(function, pointers, extra)?, stream)
     }
 
     fn cuLaunchCooperativeKernel | cuLaunchCooperativeKernel_ptsz(
         function: Function, grid_x: u32, grid_y: u32, grid_z: u32, x: u32, y: u32, z: u32, shared_bytes: u32,
-        stream: Stream, pointers: In<u64>,
+        stream: Stream, pointers: In<Pointer>,
     ) {
         let shape = Shape { grid: [grid_x, grid_y, grid_z], block: [x, y, z], shared_bytes };
-        Context::live()?.launch(Launch { cooperative: true, ..shape.with(function, pointers, In::NULL)? }, stream)
+        launch::enqueue(Context::live()?, Launch { cooperative: true, ..shape.with(function, pointers, In::NULL)? }, stream)
     }
 
-    fn cuLaunchKernelEx | cuLaunchKernelEx_ptsz(config: In<Config>, function: Function, pointers: In<u64>, extra: In<u64>) {
+    fn cuLaunchKernelEx | cuLaunchKernelEx_ptsz(config: In<Config>, function: Function, pointers: In<Pointer>, extra: In<Pointer>) {
         let Config { shape, stream, attributes, attribute_count } = config.get()?;
         launch_with_attributes(shape.with(function, pointers, extra)?, stream, &attributes.to_vec(attribute_count as usize)?)
     }
@@ -170,9 +178,9 @@ entry_points! { via in_context;
     fn cuParamSeti(function: Function, offset: u32, value: u32) { set_argument(function, offset, &value.to_le_bytes()) }
     fn cuParamSetf(function: Function, offset: u32, value: f32) { set_argument(function, offset, &value.to_le_bytes()) }
 
-    fn cuParamSetv(function: Function, offset: u32, value: In<u8>, bytes: u32) {
+    fn cuParamSetv(function: Function, offset: u32, value: Pointer, bytes: u32) {
         valid(!value.is_null())?;
-        host::with_bytes(value.address(), bytes.into(), |value| set_argument(function, offset, value))
+        value.with_bytes(bytes.into(), |value| set_argument(function, offset, value))
     }
 
     fn cuLaunch(function: Function) { launch_draft(function, 1, 1, Stream::DEFAULT) }
@@ -185,6 +193,7 @@ aliases! {
     cuKernelGetAttribute = cuFuncGetAttribute;
     cuKernelGetLibrary = cuFuncGetModule;
     cuKernelGetName = cuFuncGetName;
+    cuKernelGetParamCount = cuFuncGetParamCount;
     cuKernelGetParamInfo = cuFuncGetParamInfo;
     cuKernelSetCacheConfig = cuFuncSetCacheConfig;
     cuOccupancyMaxActiveBlocksPerMultiprocessorWithFlags = cuOccupancyMaxActiveBlocksPerMultiprocessor;

@@ -4,13 +4,12 @@ use std::collections::BTreeMap;
 use std::sync::Mutex;
 
 use super::after_init;
-use super::modules::{Logs, read_file};
+use super::loading::{CompilerOptions, read_file};
 use crate::api::abi::{In, Out, Text, entry_points};
-use crate::context::unsupported;
 use crate::error::{Error, Result, valid};
-use crate::host;
-use crate::image::{Image, ImageError};
-use crate::process::lock;
+use crate::host::Pointer;
+use crate::image::{Image, ImageError, Unit};
+use crate::process::{lock, unsupported};
 
 /// What stands between the inputs in the linker's product.
 const SEPARATOR: &str = "\n// warpreel: the next input of a link\n";
@@ -26,7 +25,7 @@ struct Link {
     inputs: Vec<String>,
     /// The product with a terminating zero, which lasts as long as the link.
     product: Vec<u8>,
-    logs: Logs,
+    options: CompilerOptions,
 }
 
 /// Splits the linker's product into its inputs again. Any other image stays as it is.
@@ -45,13 +44,19 @@ fn with_link<T>(handle: u64, access: impl FnOnce(&mut Link) -> Result<T>) -> Res
     access(lock(&LINKS).get_mut(&handle).ok_or(Error::InvalidResourceHandle)?)
 }
 
-fn add(handle: u64, kind: u32, bytes: &[u8]) -> Result {
+fn add(handle: u64, kind: u32, bytes: &[u8], own: CompilerOptions) -> Result {
     // The shim provides the device runtime's functions itself.
     const DEVICE_RUNTIME_MEMBER: &[u8] = b"cuda_device_runtime";
     with_link(handle, |link| match kind {
         ..=FAT_BINARY => {
-            let image = Image::from_bytes(bytes).map_err(|error| link.logs.refuse_image(&error))?;
-            link.inputs.extend(image.units.into_iter().map(|unit| unit.text));
+            let image = Image::from_bytes(bytes).map_err(|error| link.options.refuse(error.into()))?;
+            link.inputs.extend(
+                image
+                    .capped(own.max_registers.or(link.options.max_registers))
+                    .units
+                    .into_iter()
+                    .map(Unit::into_text),
+            );
             Ok(())
         }
         LIBRARY if bytes.windows(DEVICE_RUNTIME_MEMBER.len()).any(|name| name == DEVICE_RUNTIME_MEMBER) => {
@@ -62,19 +67,21 @@ fn add(handle: u64, kind: u32, bytes: &[u8]) -> Result {
 }
 
 entry_points! { via after_init;
-    fn cuLinkCreate_v2(count: u32, options: In<u32>, values: Out<u64>, handle: Out<u64>) {
-        let link = Link { logs: Logs::open(count, options, values)?, ..Link::default() };
+    fn cuLinkCreate_v2(count: u32, options: In<u32>, values: Out<Pointer>, handle: Out<u64>) {
+        let link = Link { options: CompilerOptions::read(count, options, values)?, ..Link::default() };
         let mut links = lock(&LINKS);
         let made = links.keys().next_back().map_or(16, |last| last + 16);
         handle.set(made).map(|()| _ = links.insert(made, link))
     }
 
-    fn cuLinkAddData_v2(handle: u64, kind: u32, data: u64, bytes: u64) {
-        valid(data != 0)?;
-        host::with_bytes(data, bytes, |data| add(handle, kind, data))
+    fn cuLinkAddData_v2(handle: u64, kind: u32, data: Pointer, bytes: u64, _name: Text, count: u32, options: In<u32>, values: Out<Pointer>) {
+        valid(!data.is_null())?;
+        data.with_bytes(bytes, |data| add(handle, kind, data, CompilerOptions::read(count, options, values)?))
     }
 
-    fn cuLinkAddFile_v2(handle: u64, kind: u32, path: Text) { add(handle, kind, &read_file(path)?) }
+    fn cuLinkAddFile_v2(handle: u64, kind: u32, path: Text, count: u32, options: In<u32>, values: Out<Pointer>) {
+        add(handle, kind, &read_file(path)?, CompilerOptions::read(count, options, values)?)
+    }
 
     fn cuLinkComplete(handle: u64, product: Out<u64>, bytes: Out<u64>) {
         with_link(handle, |link| {

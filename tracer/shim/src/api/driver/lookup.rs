@@ -7,7 +7,7 @@ use crate::api::abi::{In, Out, Text, entry_points};
 use crate::api::examine::STRIPPED_RUNTIME;
 use crate::api::runtime;
 use crate::error::{Error, Result, ensure, valid};
-use crate::loader::{exports, version};
+use crate::loader::{exports, unknown, version};
 use crate::{context, device, process};
 
 /// The flag that asks for the variant in which stream 0 is the calling thread's own.
@@ -26,7 +26,7 @@ const REVISIONS: &[(&str, &[u32])] = &[
     ("cuGetProcAddress", &[12000]),
     ("cuGraphAddDependencies", &[12030]),
     ("cuGraphAddKernelNode", &[12000]),
-    ("cuGraphAddNode", &[12030]),
+    ("cuGraphAddNode", &[12030, 13040]),
     ("cuGraphExecKernelNodeSetParams", &[12000]),
     ("cuGraphExecUpdate", &[12000]),
     ("cuGraphGetEdges", &[12030]),
@@ -34,11 +34,15 @@ const REVISIONS: &[(&str, &[u32])] = &[
     ("cuGraphKernelNodeSetParams", &[12000]),
     ("cuGraphNodeGetDependencies", &[12030]),
     ("cuGraphNodeGetDependentNodes", &[12030]),
+    ("cuGraphNodeSetParams", &[13040]),
     ("cuGraphRemoveDependencies", &[12030]),
+    ("cuLaunchHostFunc", &[13010]),
     ("cuMemAdvise", &[12020]),
     ("cuMemPrefetchAsync", &[12020]),
     ("cuMemcpy3DBatchAsync", &[13000]),
     ("cuMemcpyBatchAsync", &[13000]),
+    ("cuMulticastBindAddr", &[13010]),
+    ("cuMulticastBindMem", &[13010]),
     ("cuStreamBeginCapture", &[10010]),
     ("cuStreamGetCaptureInfo", &[11030, 12030]),
     ("cuStreamGetCtx", &[12050]),
@@ -64,6 +68,9 @@ fn look_up(name: Text, function: Out<u64>, version: u32, flags: u64, outcome: Ou
     let symbols = candidates(&name, version, flags).into_iter().filter(|_| name.starts_with("cu"));
     let address =
         symbols.filter_map(|symbol| CString::new(symbol).ok()).find_map(|symbol| exports::address(&symbol));
+    // A newer toolkit's function may be one that we have not heard of. It says so if it is ever called.
+    let is_new = version > device::DRIVER_VERSION && name.starts_with("cu");
+    let address = address.or_else(|| unknown::stand_in(&CString::new(name).ok().filter(|_| is_new)?).ok());
     outcome.offer(if address.is_some() { 0 } else { NOT_FOUND });
     function.set(address.unwrap_or(0))
 }
@@ -76,8 +83,8 @@ entry_points! { via before_init;
         ensure(function.get()? != 0, Error::SymbolNotFound)
     }
 
-    fn cuGetProcAddress_v2(name: Text, function: Out<u64>, version: u32, flags: u64, outcome: Out<u32>) {
-        look_up(name, function, version, flags, outcome)
+    fn cuGetProcAddress_v2 | cuGetProcAddress_v2_ptsz(name: Text, function: Out<u64>, version: u32, flags: u64, outcome: Out<u32>) {
+        look_up(name, function, version, with_default_stream(flags), outcome)
     }
 
     /// NVIDIA's private interfaces. NVRTC asks for one and does without; its runtime cannot.
@@ -90,14 +97,14 @@ entry_points! { via before_init;
     }
 }
 
-/// The flags of a request to the runtime, in which none mean the default stream of the caller's build.
+/// The flags of a request, in which none mean the default stream of the caller's build.
 fn with_default_stream(flags: u64) -> u64 {
     if flags == 0 && context::per_thread_default() { PER_THREAD_STREAM } else { flags }
 }
 
 entry_points! { via runtime::call;
     fn cudaGetDriverEntryPoint | cudaGetDriverEntryPoint_ptsz(name: Text, function: Out<u64>, flags: u64, outcome: Out<u32>) {
-        let version = version::linked();
+        let version = version::at_least();
         // CUDA 11 passes no place for the outcome.
         look_up(name, function, version, with_default_stream(flags), if version < 12_000 { Out::NULL } else { outcome })
     }

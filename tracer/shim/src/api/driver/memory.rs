@@ -2,7 +2,7 @@
 
 use super::{after_init, contexts, in_context};
 use crate::api::abi::{In, Out, entry_points};
-use crate::context::{Allocation, Context, MemoryKind};
+use crate::context::{Allocation, Context, MemoryKind, memory};
 use crate::error::{Error, Result, valid};
 
 /// CUDA's numbers for where memory is.
@@ -46,7 +46,7 @@ impl Answer {
             2 => Self::Word(if kind.is_host_visible() && !is_managed { ON_HOST } else { ON_DEVICE }),
             3 => Self::Address(pointer),
             HOST_POINTER => Self::Address(if kind.is_host_visible() { pointer } else { 0 }),
-            7 | 20 => Self::Address(allocation.canonical), // Numbers that no other allocation has.
+            7 | 20 => Self::Address(allocation.id),
             8 => Self::Word(is_managed.into()),
             DEVICE_ORDINAL => Self::Word(0),
             11 | 19 => Self::Address(allocation.address),
@@ -61,13 +61,13 @@ impl Answer {
 
 entry_points! { via after_init;
     fn cuPointerGetAttribute(answer: Out<u64>, id: u32, pointer: u64) {
-        let allocation = Context::live()?.allocation(pointer).ok_or(Error::InvalidValue)?;
+        let allocation = memory::find(Context::live()?, pointer).ok_or(Error::InvalidValue)?;
         valid(id != HOST_POINTER || allocation.kind.is_host_visible())?;
         Answer::for_allocation(id, pointer, &allocation)?.store(answer)
     }
 
     fn cuPointerGetAttributes(count: u32, ids: In<u32>, answers: In<Out<u64>>, pointer: u64) {
-        let allocation = Context::live()?.allocation(pointer);
+        let allocation = memory::find(Context::live()?, pointer);
         (0..count as usize).try_for_each(|index| {
             let answer = match &allocation {
                 Some(allocation) => Answer::for_allocation(ids.at(index)?, pointer, allocation),
@@ -77,31 +77,31 @@ entry_points! { via after_init;
         })
     }
 
-    fn cuMemFree_v2(address: u64) { Context::live()?.free(address) }
-    fn cuMemFreeHost(address: u64) { Context::live()?.free_host(address) }
+    fn cuMemFree_v2(address: u64) { memory::free(Context::live()?, address) }
+    fn cuMemFreeHost(address: u64) { memory::free_host(Context::live()?, address) }
 }
 
 entry_points! { via in_context;
     fn cuMemAlloc_v2(address: Out<u64>, bytes: u64) {
         valid(bytes > 0)?;
-        address.required()?.set(Context::live()?.allocate(bytes)?)
+        address.required()?.set(memory::allocate(Context::live()?, bytes)?)
     }
 
     fn cuMemAllocPitch_v2(address: Out<u64>, pitch: Out<u64>, row_bytes: u64, rows: u64, element_bytes: u32) {
         valid(row_bytes > 0 && rows > 0 && matches!(element_bytes, 4 | 8 | 16) && !address.is_null() && !pitch.is_null())?;
-        let rows = Context::live()?.allocate_pitched(row_bytes, rows)?;
+        let rows = memory::allocate_pitched(Context::live()?, row_bytes, rows)?;
         address.set(rows.0).and(pitch.set(rows.1))
     }
 
     fn cuMemAllocManaged(address: Out<u64>, bytes: u64, flags: u32) {
         valid(bytes > 0)?;
-        address.required()?.set(Context::live()?.allocate_managed(bytes, flags)?)
+        address.required()?.set(memory::allocate_managed(Context::live()?, bytes, flags)?)
     }
 
-    fn cuMemAllocHost_v2(address: Out<u64>, bytes: u64) { address.required()?.set(Context::live()?.allocate_host(bytes, 0)?) }
+    fn cuMemAllocHost_v2(address: Out<u64>, bytes: u64) { address.required()?.set(memory::allocate_host(Context::live()?, bytes, 0)?) }
 
     fn cuMemGetAddressRange_v2(base: Out<u64>, bytes: Out<u64>, pointer: u64) {
-        let allocation = Context::live()?.allocation(pointer).ok_or(Error::SymbolNotFound)?;
+        let allocation = memory::find(Context::live()?, pointer).ok_or(Error::SymbolNotFound)?;
         base.offer(allocation.address);
         bytes.offer(allocation.bytes);
         Ok(())
@@ -109,6 +109,6 @@ entry_points! { via in_context;
 
     /// The one attribute that can be set asks for copies that are synchronous, which changes no result here.
     fn cuPointerSetAttribute(_value: u64, id: u32, pointer: u64) {
-        valid(id == 6 && Context::live()?.allocation(pointer).is_some())
+        valid(id == 6 && memory::find(Context::live()?, pointer).is_some())
     }
 }

@@ -12,6 +12,7 @@ mod errors;
 mod graphs;
 mod kernels;
 mod linking;
+pub(super) mod loading;
 mod lookup;
 mod memory;
 mod modules;
@@ -22,13 +23,13 @@ mod tensor_maps;
 
 pub(crate) use self::contexts::use_primary_context;
 use crate::api::abi::Body;
-use crate::context::Context;
+use crate::context::{Context, threads};
 use crate::error::status;
 use crate::process;
 
 /// Runs an entry point that works even before `cuInit`.
 pub(crate) fn before_init(body: Body) -> u32 {
-    status(process::guard(body).map_err(errors::in_driver_terms))
+    status(threads::in_call(|| process::guard(body)).map_err(errors::in_driver_terms))
 }
 
 /// Runs an entry point that needs `cuInit`, but no context.

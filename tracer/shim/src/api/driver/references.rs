@@ -7,7 +7,7 @@ use super::arrays::{Format, Sampling, Shape2D};
 use super::in_context;
 use crate::api::abi::{In, Out, Text, entry_points};
 use crate::api::runtime::textures::FormatDescription;
-use crate::context::{Array, Context, Mipmap, Module, Resource};
+use crate::context::{Array, Context, Mipmap, Module, Resource, arrays, modules, textures};
 use crate::device::TEXTURE_ALIGNMENT;
 use crate::error::{Error, Result, valid};
 use crate::process::lock;
@@ -42,9 +42,9 @@ fn change(handle: u64, change: impl FnOnce(&mut Reference)) -> Result {
     lock(&REFERENCES).insert(handle, reference);
     let Some(resource) = reference.resource else { return Ok(()) };
     let context = Context::live()?;
-    match context.bind_texture(handle, resource, reference.sampling.sampler_for(resource)?) {
+    match textures::bind(context, handle, resource, reference.sampling.sampler_for(resource)?) {
         // The next call may set the field that makes this one legal.
-        Err(Error::InvalidFilterSetting) => context.unbind(handle),
+        Err(Error::InvalidFilterSetting) => textures::unbind(context, handle),
         bound => bound?,
     }
     Ok(())
@@ -52,19 +52,19 @@ fn change(handle: u64, change: impl FnOnce(&mut Reference)) -> Result {
 
 entry_points! { via in_context;
     fn cuModuleGetTexRef(reference: Out<u64>, module: Module, name: Text) {
-        let handle = Context::live()?.variable(module, &name.get()?)?.address;
+        let handle = modules::variable(Context::live()?, module, &name.get()?)?.address;
         lock(&REFERENCES).entry(handle).or_default();
         reference.set(handle)
     }
 
     fn cuModuleGetSurfRef(reference: Out<u64>, module: Module, name: Text) {
-        reference.set(Context::live()?.variable(module, &name.get()?)?.address)
+        reference.set(modules::variable(Context::live()?, module, &name.get()?)?.address)
     }
 
-    fn cuSurfRefSetArray(reference: u64, array: Array, _flags: u32) { Context::live()?.bind_surface(reference, array) }
+    fn cuSurfRefSetArray(reference: u64, array: Array, _flags: u32) { textures::bind_surface(Context::live()?, reference, array) }
 
     fn cuTexRefSetArray(handle: u64, array: Array, _flags: u32) {
-        let format = Format::from(Context::live()?.array_shape(array)?.format);
+        let format = Format::from(arrays::shape_of(Context::live()?, array)?.format);
         change(handle, |reference| (reference.resource, reference.format) = (Some(Resource::Array(array)), format))
     }
 

@@ -23,6 +23,8 @@ aliases! {
     cuMemAdvise_v2 = cudaMemAdvise_v2;
     cuMemAllocAsync | cuMemAllocAsync_ptsz = cudaMallocAsync;
     cuMemAllocFromPoolAsync | cuMemAllocFromPoolAsync_ptsz = cudaMallocFromPoolAsync;
+    cuMemDiscardAndPrefetchBatchAsync | cuMemDiscardAndPrefetchBatchAsync_ptsz = cudaMemDiscardAndPrefetchBatchAsync;
+    cuMemDiscardBatchAsync | cuMemDiscardBatchAsync_ptsz = cudaMemDiscardBatchAsync;
     cuMemFreeAsync | cuMemFreeAsync_ptsz = cudaFreeAsync;
     cuMemGetDefaultMemPool = cudaMemGetDefaultMemPool;
     cuMemGetInfo_v2 = cudaMemGetInfo;
@@ -41,9 +43,12 @@ aliases! {
     cuMemPoolSetAttribute = cudaMemPoolSetAttribute;
     cuMemPoolTrimTo = cudaMemPoolTrimTo;
     cuMemPrefetchAsync_v2 | cuMemPrefetchAsync_v2_ptsz = cudaMemPrefetchAsync_v2;
+    cuMemPrefetchBatchAsync | cuMemPrefetchBatchAsync_ptsz = cudaMemPrefetchBatchAsync;
     cuMemRangeGetAttribute = cudaMemRangeGetAttribute;
     cuMemRangeGetAttributes = cudaMemRangeGetAttributes;
     cuMemSetMemPool = cudaMemSetMemPool;
+    cuMemcpy3DWithAttributesAsync | cuMemcpy3DWithAttributesAsync_ptsz = cudaMemcpy3DWithAttributesAsync;
+    cuMemcpyWithAttributesAsync | cuMemcpyWithAttributesAsync_ptsz = cudaMemcpyWithAttributesAsync;
     cuMipmappedArrayDestroy = cudaFreeMipmappedArray;
     cuMipmappedArrayGetLevel = cudaGetMipmappedArrayLevel;
     cuSurfObjectDestroy = cudaDestroySurfaceObject;
@@ -63,6 +68,7 @@ aliases! {
     cuEventRecordWithFlags | cuEventRecordWithFlags_ptsz = cudaEventRecordWithFlags;
     cuEventSynchronize = cudaEventSynchronize;
     cuLaunchHostFunc | cuLaunchHostFunc_ptsz = cudaLaunchHostFunc;
+    cuLaunchHostFunc_v2 | cuLaunchHostFunc_v2_ptsz = cudaLaunchHostFunc_v2;
     cuStreamAddCallback | cuStreamAddCallback_ptsz = cudaStreamAddCallback;
     cuStreamAttachMemAsync | cuStreamAttachMemAsync_ptsz = cudaStreamAttachMemAsync;
     cuStreamBeginCaptureToGraph | cuStreamBeginCaptureToGraph_ptsz = cudaStreamBeginCaptureToGraph;
@@ -105,6 +111,7 @@ aliases! {
     cuGraphAddMemsetNode = cudaGraphAddMemsetNode;
     cuGraphChildGraphNodeGetGraph = cudaGraphChildGraphNodeGetGraph;
     cuGraphClone = cudaGraphClone;
+    cuGraphConditionalHandleCreate = cudaGraphConditionalHandleCreate_v2;
     cuGraphCreate = cudaGraphCreate;
     cuGraphDebugDotPrint = cudaGraphDebugDotPrint;
     cuGraphDestroy = cudaGraphDestroy;
@@ -118,10 +125,12 @@ aliases! {
     cuGraphExecEventRecordNodeSetEvent = cudaGraphExecEventRecordNodeSetEvent;
     cuGraphExecEventWaitNodeSetEvent = cudaGraphExecEventWaitNodeSetEvent;
     cuGraphExecGetFlags = cudaGraphExecGetFlags;
+    cuGraphExecGetId = cudaGraphExecGetId;
     cuGraphExecHostNodeSetParams = cudaGraphExecHostNodeSetParams;
     cuGraphExecMemsetNodeSetParams = cudaGraphExecMemsetNodeSetParams;
     cuGraphExecUpdate_v2 = cudaGraphExecUpdate;
     cuGraphGetEdges_v2 = cudaGraphGetEdges_v2;
+    cuGraphGetId = cudaGraphGetId;
     cuGraphGetNodes = cudaGraphGetNodes;
     cuGraphGetRootNodes = cudaGraphGetRootNodes;
     cuGraphHostNodeGetParams = cudaGraphHostNodeGetParams;
@@ -137,9 +146,12 @@ aliases! {
     cuGraphMemsetNodeGetParams = cudaGraphMemsetNodeGetParams;
     cuGraphMemsetNodeSetParams = cudaGraphMemsetNodeSetParams;
     cuGraphNodeFindInClone = cudaGraphNodeFindInClone;
+    cuGraphNodeGetContainingGraph = cudaGraphNodeGetContainingGraph;
     cuGraphNodeGetDependencies_v2 = cudaGraphNodeGetDependencies_v2;
     cuGraphNodeGetDependentNodes_v2 = cudaGraphNodeGetDependentNodes_v2;
     cuGraphNodeGetEnabled = cudaGraphNodeGetEnabled;
+    cuGraphNodeGetLocalId = cudaGraphNodeGetLocalId;
+    cuGraphNodeGetToolsId = cudaGraphNodeGetToolsId;
     cuGraphNodeGetType = cudaGraphNodeGetType;
     cuGraphNodeSetEnabled = cudaGraphNodeSetEnabled;
     cuGraphReleaseUserObject = cudaGraphReleaseUserObject;

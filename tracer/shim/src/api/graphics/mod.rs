@@ -9,8 +9,9 @@ use self::opengl::OpenGl;
 use crate::api::abi::aliases;
 use crate::api::abi::{In, Out, entry_points};
 use crate::api::runtime::{call, only_device};
-use crate::context::{Call, Context, Memcpy, Place, Side, Stream};
+use crate::context::{Call, Context, Memcpy, Place, Side, Stream, memory, streams, transfers};
 use crate::error::{Error, Result, ensure, valid};
+use crate::host::Pointer;
 use crate::process::lock;
 
 const READ_ONLY: u32 = 1;
@@ -37,23 +38,25 @@ impl Shared {
         ensure(!self.is_mapped, Error::AlreadyMapped)?;
         let (context, data) = (Context::live()?, OpenGl::current()?.read(self.buffer)?);
         if data.len() as u64 != self.bytes {
-            context.free(self.address)?;
-            (self.address, self.bytes) = (context.allocate(data.len() as u64)?, data.len() as u64);
+            memory::free(context, self.address)?;
+            (self.address, self.bytes) = (memory::allocate(context, data.len() as u64)?, data.len() as u64);
         }
-        let (to, from) =
-            (Place::flat(self.address, Side::Device), Place::flat(data.as_ptr() as u64, Side::Host));
-        context.memcpy(Memcpy::flat(to, from, self.bytes), Call::Async(stream))?;
-        context.synchronize_stream(stream).map(|()| self.is_mapped = true)
+        // SAFETY: the copy below has ended before `data` is dropped.
+        let from = Place::flat(unsafe { Pointer::new(data.as_ptr() as u64) }, Side::Host);
+        let to = Place::Device(self.address);
+        transfers::memcpy(context, Memcpy::flat(to, from, self.bytes), Call::Async(stream))?;
+        streams::synchronize(context, stream).map(|()| self.is_mapped = true)
     }
 
     fn unmap(&mut self, stream: Stream) -> Result {
         ensure(self.is_mapped, Error::NotMapped)?;
         if self.flags != READ_ONLY {
             let (context, mut data) = (Context::live()?, vec![0u8; self.bytes as usize]);
-            let (to, from) =
-                (Place::flat(data.as_mut_ptr() as u64, Side::Host), Place::flat(self.address, Side::Device));
-            context.memcpy(Memcpy::flat(to, from, self.bytes), Call::Async(stream))?;
-            context.synchronize_stream(stream)?;
+            // SAFETY: the copy below has ended before `data` is read.
+            let to = Place::flat(unsafe { Pointer::new(data.as_mut_ptr() as u64) }, Side::Host);
+            let from = Place::Device(self.address);
+            transfers::memcpy(context, Memcpy::flat(to, from, self.bytes), Call::Async(stream))?;
+            streams::synchronize(context, stream)?;
             OpenGl::current()?.write(self.buffer, &data)?;
         }
         self.is_mapped = false;
@@ -73,7 +76,7 @@ fn register(buffer: u32, flags: u32) -> Result<Shared> {
 
 fn unregister(handle: u64) -> Result {
     let shared = lock(&REGISTERED).remove(&handle).ok_or(Error::InvalidResourceHandle)?;
-    Context::live()?.free(shared.address)
+    memory::free(Context::live()?, shared.address)
 }
 
 fn set_flags(handle: u64, flags: u32) -> Result {

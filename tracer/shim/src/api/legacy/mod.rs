@@ -6,12 +6,12 @@ mod textures;
 use std::cell::RefCell;
 
 pub(crate) use self::textures::apply_texture_modes;
-use crate::api::abi::{CDim3, In, entry_points};
+use crate::api::abi::{CDim3, entry_points};
 use crate::api::runtime::kernels::Configuration;
 use crate::api::runtime::{call, registry};
-use crate::context::{Context, Launch, Stream};
+use crate::context::{Context, Launch, Stream, launch};
 use crate::error::{Error, valid};
-use crate::host;
+use crate::host::Pointer;
 
 thread_local! {
     /// Launches with their arguments so far. It is a stack, because an argument's expression may launch too.
@@ -24,21 +24,21 @@ entry_points! { via call;
         Ok(())
     }
 
-    fn cudaSetupArgument(value: In<u8>, bytes: u64, offset: u64) {
+    fn cudaSetupArgument(value: Pointer, bytes: u64, offset: u64) {
         valid(!value.is_null())?;
         PENDING.with_borrow_mut(|pending| {
             let (_, arguments) = pending.last_mut().ok_or(Error::MissingConfiguration)?;
-            host::with_bytes(value.address(), bytes, |value| crate::api::arguments::place(arguments, offset, value))
+            value.with_bytes(bytes, |value| crate::api::arguments::place(arguments, offset, value))
         })
     }
 
-    fn cudaLaunch | cudaLaunch_ptsz(function: u64) {
+    fn cudaLaunch | cudaLaunch_ptsz(function: Pointer) {
         let (configuration, arguments) = PENDING.with_borrow_mut(Vec::pop).ok_or(Error::MissingConfiguration)?;
         let Configuration { grid, block, shared_bytes, stream } = configuration;
         let function = registry::function(function)?;
         apply_texture_modes()?;
-        let launch = Launch { function, grid: grid.into(), block: block.into(), shared_bytes, cooperative: false, arguments };
-        Context::live()?.launch(launch, stream)
+        let launch = Launch { function, grid: grid.into(), block: block.into(), shared_bytes, arguments, ..Launch::default() };
+        launch::enqueue(Context::live()?, launch, stream)
     }
 
     // The PTX declares shared memory by itself.

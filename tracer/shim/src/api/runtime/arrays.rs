@@ -5,8 +5,9 @@ use warpreel_emulator::texture::{ChannelKind, TexelFormat};
 use super::memory::Extent;
 use super::{call, context};
 use crate::api::abi::{In, Out, entry_points};
-use crate::context::{Array, ArrayShape, Mipmap, unsupported};
+use crate::context::{Array, ArrayShape, Mipmap, arrays};
 use crate::error::{Error, Result, ensure};
+use crate::process::unsupported;
 
 const KINDS: [ChannelKind; 3] = [ChannelKind::Signed, ChannelKind::Unsigned, ChannelKind::Float];
 /// The kinds after these are video, normalized and block-compressed formats.
@@ -58,15 +59,15 @@ extern "C" fn cudaCreateChannelDesc(x: i32, y: i32, z: i32, w: i32, kind: u32) -
 
 entry_points! { via call;
     fn cudaMallocArray(out: Out<Array>, format: In<ChannelFormat>, width: u64, height: u64, flags: u32) {
-        out.required()?.set(context()?.create_array(shape(format, [width, height, 0], flags)?)?)
+        out.required()?.set(arrays::create(context()?, shape(format, [width, height, 0], flags)?)?)
     }
     fn cudaMalloc3DArray(out: Out<Array>, format: In<ChannelFormat>, extent: Extent, flags: u32) {
-        out.required()?.set(context()?.create_array(shape(format, extent.0, flags)?)?)
+        out.required()?.set(arrays::create(context()?, shape(format, extent.0, flags)?)?)
     }
-    fn cudaFreeArray(array: Array) { context()?.destroy_array(array) }
-    fn cudaGetChannelDesc(out: Out<ChannelFormat>, array: Array) { out.set(ChannelFormat::of(context()?.array_shape(array)?.format)) }
+    fn cudaFreeArray(array: Array) { arrays::destroy(context()?, array) }
+    fn cudaGetChannelDesc(out: Out<ChannelFormat>, array: Array) { out.set(ChannelFormat::of(arrays::shape_of(context()?, array)?.format)) }
     fn cudaArrayGetInfo(format: Out<ChannelFormat>, extent: Out<Extent>, flags: Out<u32>, array: Array) {
-        let shape = context()?.array_shape(array)?;
+        let shape = arrays::shape_of(context()?, array)?;
         format.offer(ChannelFormat::of(shape.format));
         extent.offer(Extent(shape.extent));
         flags.offer(shape.flags);
@@ -74,10 +75,10 @@ entry_points! { via call;
     }
 
     fn cudaMallocMipmappedArray(out: Out<Mipmap>, format: In<ChannelFormat>, extent: Extent, levels: u32, flags: u32) {
-        out.required()?.set(context()?.create_mipmap(shape(format, extent.0, flags)?, levels)?)
+        out.required()?.set(arrays::create_mipmap(context()?, shape(format, extent.0, flags)?, levels)?)
     }
-    fn cudaGetMipmappedArrayLevel(out: Out<Array>, mipmap: Mipmap, level: u32) { out.set(context()?.mipmap_level(mipmap, level)?) }
-    fn cudaFreeMipmappedArray(mipmap: Mipmap) { context()?.destroy_mipmap(mipmap) }
+    fn cudaGetMipmappedArrayLevel(out: Out<Array>, mipmap: Mipmap, level: u32) { out.set(arrays::mipmap_level(context()?, mipmap, level)?) }
+    fn cudaFreeMipmappedArray(mipmap: Mipmap) { arrays::destroy_mipmap(context()?, mipmap) }
 }
 
 #[cfg(test)]

@@ -4,8 +4,9 @@ use super::memory::Extent;
 use super::{call, context, only_device, registry, version};
 use crate::api::abi::{In, Word, entry_points};
 use crate::context::Call::{self, Async, Blocking};
-use crate::context::{Array, Memcpy, Memset, Place, Side, Stream};
+use crate::context::{Array, Memcpy, Memset, Place, Side, Stream, arrays, streams, transfers};
 use crate::error::{Error, Result, ensure, valid};
+use crate::host::Pointer;
 
 /// `cudaMemcpyKind`s.
 const DEVICE_TO_DEVICE: u32 = 3;
@@ -14,8 +15,8 @@ const BY_POINTER: u32 = 4;
 /// `cudaPitchedPtr`.
 #[derive(Clone, Copy, Default)]
 #[repr(C)]
-pub(super) struct PitchedPointer {
-    pub address: u64,
+pub(super) struct PitchedPointer<Address = Pointer> {
+    pub address: Address,
     pub pitch: u64,
     pub row_bytes: u64,
     pub rows: u64,
@@ -24,18 +25,18 @@ pub(super) struct PitchedPointer {
 /// One end of a `cudaMemcpy3DParms`. An array's positions count texels, and linear memory's count bytes.
 #[derive(Clone, Copy, Default)]
 #[repr(C)]
-struct End {
+struct End<Address = Pointer> {
     array: Array,
     position: [u64; 3],
-    pointer: PitchedPointer,
+    pointer: PitchedPointer<Address>,
 }
 
 /// `cudaMemcpy3DParms`.
 #[derive(Clone, Copy)]
 #[repr(C)]
-pub(super) struct Copy3d {
-    from: End,
-    to: End,
+pub(super) struct Copy3d<Address = Pointer> {
+    from: End<Address>,
+    to: End<Address>,
     extent: [u64; 3],
     kind: u32,
 }
@@ -57,7 +58,7 @@ struct PeerCopy3d {
 struct BatchEnd {
     kind: u32,
     /// An address or an array.
-    handle: u64,
+    handle: Pointer,
     /// The texels in a row and the rows in a slice, with 0 for no padding; or a position in the array.
     layout: [u64; 3],
 }
@@ -72,10 +73,17 @@ struct BatchCopy3d {
     hints: [u32; 2],
 }
 
+/// `cudaMemcpyAttributes`, which starts with the order in which the source may be read.
+type Hints = [u32; 6];
+
 impl BatchCopy3d {
+    fn run(self, stream: Stream) -> Result {
+        copy_with_order(self.to_memcpy(), self.hints[0], stream)
+    }
+
     fn to_memcpy(self) -> Result<Memcpy> {
         const ARRAY: u32 = 2;
-        let array = |end: BatchEnd| Array(if end.kind == ARRAY { end.handle } else { 0 });
+        let array = |end: BatchEnd| Array(if end.kind == ARRAY { end.handle.address() } else { 0 });
         let texel_bytes = texel_bytes([array(self.from), array(self.to)])?;
         let end = |end: BatchEnd| {
             let [width, rows] =
@@ -108,7 +116,7 @@ fn on_device(side: Side) -> Result {
 fn texel_bytes(arrays: [Array; 2]) -> Result<u64> {
     let arrays = arrays.into_iter().filter(|&array| array != Array::default());
     let sizes = arrays
-        .map(|array| Ok(context()?.array_shape(array)?.format.bytes() as u64))
+        .map(|array| Ok(arrays::shape_of(context()?, array)?.format.bytes() as u64))
         .collect::<Result<Vec<_>>>()?;
     valid(sizes.first() == sizes.last()).map(|()| sizes.first().copied().unwrap_or(1))
 }
@@ -116,22 +124,27 @@ fn texel_bytes(arrays: [Array; 2]) -> Result<u64> {
 impl End {
     fn place(self, side: Side, texel_bytes: u64, extent: [u64; 3]) -> Result<Place> {
         let ([x, y, z], PitchedPointer { address, pitch, rows, .. }) = (self.position, self.pointer);
-        valid((self.array == Array::default()) != (address == 0))?;
-        if address == 0 {
+        valid((self.array == Array::default()) != address.is_null())?;
+        if address.is_null() {
             return on_device(side)
                 .map(|()| Place::Array { array: self.array, origin: [x.saturating_mul(texel_bytes), y, z] });
         }
         ensure(extent[0] <= pitch || extent[1..] == [1, 1], Error::InvalidPitchValue)?;
         let offset = z.saturating_mul(rows).saturating_add(y).saturating_mul(pitch).saturating_add(x);
         let pitch = if extent[1..] == [1, 1] { pitch.max(extent[0]) } else { pitch };
-        Ok(Place::Linear { address: address.saturating_add(offset), pitch, rows, side })
+        Ok(Place::Linear { pointer: address.offset(offset), pitch, rows, side })
     }
+}
 
+impl End<u64> {
     fn of(place: Place, texel_bytes: u64, row_bytes: u64) -> Self {
+        let linear = |address, pitch, rows| Self {
+            pointer: PitchedPointer { address, pitch, row_bytes, rows },
+            ..Self::default()
+        };
         match place {
-            Place::Linear { address, pitch, rows, .. } => {
-                Self { pointer: PitchedPointer { address, pitch, row_bytes, rows }, ..Self::default() }
-            }
+            Place::Linear { pointer, pitch, rows, .. } => linear(pointer.address(), pitch, rows),
+            Place::Device(address) | Place::Symbol(address) => linear(address, 0, 0),
             Place::Array { array, origin: [x, y, z] } => {
                 Self { array, position: [x / texel_bytes, y, z], ..Self::default() }
             }
@@ -149,13 +162,14 @@ impl Copy3d {
             extent,
         })
     }
+}
 
+impl Copy3d<u64> {
     pub(super) fn of(Memcpy { to, from, extent: [row_bytes, rows, slices] }: Memcpy) -> Result<Self> {
         let parts = |place| match place {
             Place::Array { array, .. } => (array, Side::Device),
-            Place::Linear { side, .. } => {
-                (Array::default(), if side == Side::Symbol { Side::Device } else { side })
-            }
+            Place::Linear { side, .. } => (Array::default(), side),
+            Place::Device(_) | Place::Symbol(_) => (Array::default(), Side::Device),
         };
         let ((to_array, to_side), (from_array, from_side)) = (parts(to), parts(from));
         let texel_bytes = texel_bytes([to_array, from_array])?;
@@ -175,24 +189,36 @@ impl PeerCopy3d {
     }
 }
 
-pub(super) fn flat(to: u64, from: u64, bytes: u64, kind: u32) -> Result<Memcpy> {
+pub(super) fn flat(to: Pointer, from: Pointer, bytes: u64, kind: u32) -> Result<Memcpy> {
     let (to_side, from_side) = sides(kind)?;
     Ok(Memcpy::flat(Place::flat(to, to_side), Place::flat(from, from_side), bytes))
 }
 
-fn in_symbol(symbol: u64, bytes: u64, offset: u64, side: Side) -> Result<Place> {
+fn in_symbol(symbol: Pointer, bytes: u64, offset: u64, side: Side) -> Result<Place> {
     let variable = registry::variable(symbol)?;
     let address = variable.address.saturating_add(offset);
     valid(bytes == 0 || variable.holds(address, bytes))?;
-    on_device(side).map(|()| Place::flat(address, Side::Symbol))
+    on_device(side).map(|()| Place::Symbol(address))
 }
 
-pub(super) fn to_symbol(symbol: u64, from: u64, bytes: u64, offset: u64, kind: u32) -> Result<Memcpy> {
+pub(super) fn to_symbol(
+    symbol: Pointer,
+    from: Pointer,
+    bytes: u64,
+    offset: u64,
+    kind: u32,
+) -> Result<Memcpy> {
     let (to_side, from_side) = sides(kind)?;
     Ok(Memcpy::flat(in_symbol(symbol, bytes, offset, to_side)?, Place::flat(from, from_side), bytes))
 }
 
-pub(super) fn from_symbol(to: u64, symbol: u64, bytes: u64, offset: u64, kind: u32) -> Result<Memcpy> {
+pub(super) fn from_symbol(
+    to: Pointer,
+    symbol: Pointer,
+    bytes: u64,
+    offset: u64,
+    kind: u32,
+) -> Result<Memcpy> {
     let (to_side, from_side) = sides(kind)?;
     Ok(Memcpy::flat(Place::flat(to, to_side), in_symbol(symbol, bytes, offset, from_side)?, bytes))
 }
@@ -201,11 +227,11 @@ pub(super) fn from_symbol(to: u64, symbol: u64, bytes: u64, offset: u64, kind: u
 #[derive(Clone, Copy)]
 enum Plane {
     /// An address and a pitch.
-    Rows(u64, u64),
+    Rows(Pointer, u64),
     /// An array from a byte of a row on.
     Texels(Array, u64, u64),
     /// A single run of bytes from an address.
-    Run(u64),
+    Run(Pointer),
     /// A single run of an array's bytes, which goes on from row to row.
     TexelRun(Array, u64, u64),
 }
@@ -217,75 +243,111 @@ fn planar(to: Plane, from: Plane, row_bytes: u64, rows: u64, kind: u32) -> Resul
             pitch >= row_bytes || rows == 0,
             if rows == 1 { Error::InvalidValue } else { Error::InvalidPitchValue },
         )
-        .map(|()| Place::Linear { address, pitch, rows, side }),
+        .map(|()| Place::Linear { pointer: address, pitch, rows, side }),
         Texels(array, x, y) => on_device(side).map(|()| Place::Array { array, origin: [x, y, 0] }),
         Run(address) => Ok(Place::flat(address, side)),
-        TexelRun(array, x, y) => on_device(side).and_then(|()| context()?.array_run(array, x, y)),
+        TexelRun(array, x, y) => on_device(side).and_then(|()| arrays::run(context()?, array, x, y)),
     };
     let (to_side, from_side) = sides(kind)?;
     Ok(Memcpy { to: place(to, to_side)?, from: place(from, from_side)?, extent: [row_bytes, rows, 1] })
 }
 
 fn copy(copy: Result<Memcpy>, call: Call) -> Result {
-    context()?.memcpy(copy?, call)
+    transfers::memcpy(context()?, copy?, call)
+}
+
+/// Queues a copy. If its source lasts only as long as the call, the call waits for it.
+fn copy_with_order(what: Result<Memcpy>, source_order: u32, stream: Stream) -> Result {
+    const DURING_THE_CALL: u32 = 2;
+    copy(what, Async(stream))?;
+    if source_order == DURING_THE_CALL { streams::synchronize(context()?, stream) } else { Ok(()) }
+}
+
+/// Queues copies. Each entry of `hints` holds from the copy that `starts` gives for it.
+fn copy_batch(
+    [to, from]: [In<Pointer>; 2],
+    sizes: &[u64],
+    hints: In<Hints>,
+    starts: &[usize],
+    stream: Stream,
+) -> Result {
+    sizes.iter().enumerate().try_for_each(|(index, &bytes)| {
+        let own = starts.partition_point(|&start| start <= index).checked_sub(1);
+        let source_order = own.map_or(Ok(0), |own| hints.at(own).map(|hints| hints[0]))?;
+        copy_with_order(flat(to.at(index)?, from.at(index)?, bytes, BY_POINTER), source_order, stream)
+    })
 }
 
 fn fill(address: u64, pitch: u64, rows: u64, value: u32, extent: [u64; 3], call: Call) -> Result {
-    context()?.memset(Memset { address, pitch, rows, extent, value, element_bytes: 1 }, call)
+    transfers::memset(context()?, Memset { address, pitch, rows, extent, value, element_bytes: 1 }, call)
 }
 
 entry_points! { via call;
-    fn cudaMemcpy | cudaMemcpy_ptds(to: u64, from: u64, bytes: u64, kind: u32) { copy(flat(to, from, bytes, kind), Blocking) }
-    fn cudaMemcpyAsync | cudaMemcpyAsync_ptsz(to: u64, from: u64, bytes: u64, kind: u32, stream: Stream) {
+    fn cudaMemcpy | cudaMemcpy_ptds(to: Pointer, from: Pointer, bytes: u64, kind: u32) { copy(flat(to, from, bytes, kind), Blocking) }
+    fn cudaMemcpyAsync | cudaMemcpyAsync_ptsz(to: Pointer, from: Pointer, bytes: u64, kind: u32, stream: Stream) {
         copy(flat(to, from, bytes, kind), Async(stream))
     }
-    fn cudaMemcpyPeer(to: u64, to_device: i32, from: u64, from_device: i32, bytes: u64) {
+    fn cudaMemcpyPeer(to: Pointer, to_device: i32, from: Pointer, from_device: i32, bytes: u64) {
         copy(only_device(to_device | from_device).and(flat(to, from, bytes, DEVICE_TO_DEVICE)), Blocking)
     }
-    fn cudaMemcpyPeerAsync(to: u64, to_device: i32, from: u64, from_device: i32, bytes: u64, stream: Stream) {
+    fn cudaMemcpyPeerAsync(to: Pointer, to_device: i32, from: Pointer, from_device: i32, bytes: u64, stream: Stream) {
         copy(only_device(to_device | from_device).and(flat(to, from, bytes, DEVICE_TO_DEVICE)), Async(stream))
     }
+    fn cudaMemcpyWithAttributesAsync | cudaMemcpyWithAttributesAsync_ptsz(to: Pointer, from: Pointer, bytes: u64, hints: In<u32>, stream: Stream) {
+        copy_with_order(flat(to, from, bytes, BY_POINTER), hints.get()?, stream)
+    }
+    fn cudaMemcpy3DWithAttributesAsync | cudaMemcpy3DWithAttributesAsync_ptsz(what: In<BatchCopy3d>, flags: u64, stream: Stream) {
+        valid(flags == 0).and_then(|()| what.get()?.run(stream))
+    }
+    fn cuMemcpyBatchAsync_v2 | cuMemcpyBatchAsync_v2_ptsz(
+        to: In<Pointer>, from: In<Pointer>, sizes: In<u64>, count: usize, hints: In<Hints>, starts: In<usize>, hint_count: usize, stream: Stream,
+    ) {
+        copy_batch([to, from], &sizes.to_vec(count)?, hints, &starts.to_vec(hint_count)?, stream)
+    }
+    fn cuMemcpy3DBatchAsync_v2 | cuMemcpy3DBatchAsync_v2_ptsz(count: usize, copies: In<BatchCopy3d>, _flags: u64, stream: Stream) {
+        copies.to_vec(count)?.into_iter().try_for_each(|each| each.run(stream))
+    }
     fn cudaMemcpyBatchAsync | cudaMemcpyBatchAsync_ptsz(
-        to: In<u64>, from: In<u64>, sizes: In<u64>, count: usize, _hints: Word, _hint_starts: Word, _hint_count: Word, eighth: Word, ninth: Word,
+        to: In<Pointer>, from: In<Pointer>, sizes: In<u64>, count: usize, hints: In<Hints>, starts: In<usize>, hint_count: usize, eighth: Word, ninth: Word,
     ) {
         let stream = Stream(if version::is_13() { eighth } else { ninth }.value());
-        (0..count).try_for_each(|index| copy(flat(to.at(index)?, from.at(index)?, sizes.at(index)?, BY_POINTER), Async(stream)))
+        copy_batch([to, from], &sizes.to_vec(count)?, hints, &starts.to_vec(hint_count)?, stream)
     }
 
-    fn cudaMemcpyToSymbol | cudaMemcpyToSymbol_ptds(symbol: u64, from: u64, bytes: u64, offset: u64, kind: u32) {
+    fn cudaMemcpyToSymbol | cudaMemcpyToSymbol_ptds(symbol: Pointer, from: Pointer, bytes: u64, offset: u64, kind: u32) {
         copy(to_symbol(symbol, from, bytes, offset, kind), Blocking)
     }
-    fn cudaMemcpyToSymbolAsync | cudaMemcpyToSymbolAsync_ptsz(symbol: u64, from: u64, bytes: u64, offset: u64, kind: u32, stream: Stream) {
+    fn cudaMemcpyToSymbolAsync | cudaMemcpyToSymbolAsync_ptsz(symbol: Pointer, from: Pointer, bytes: u64, offset: u64, kind: u32, stream: Stream) {
         copy(to_symbol(symbol, from, bytes, offset, kind), Async(stream))
     }
-    fn cudaMemcpyFromSymbol | cudaMemcpyFromSymbol_ptds(to: u64, symbol: u64, bytes: u64, offset: u64, kind: u32) {
+    fn cudaMemcpyFromSymbol | cudaMemcpyFromSymbol_ptds(to: Pointer, symbol: Pointer, bytes: u64, offset: u64, kind: u32) {
         copy(from_symbol(to, symbol, bytes, offset, kind), Blocking)
     }
-    fn cudaMemcpyFromSymbolAsync | cudaMemcpyFromSymbolAsync_ptsz(to: u64, symbol: u64, bytes: u64, offset: u64, kind: u32, stream: Stream) {
+    fn cudaMemcpyFromSymbolAsync | cudaMemcpyFromSymbolAsync_ptsz(to: Pointer, symbol: Pointer, bytes: u64, offset: u64, kind: u32, stream: Stream) {
         copy(from_symbol(to, symbol, bytes, offset, kind), Async(stream))
     }
 
-    fn cudaMemcpy2D | cudaMemcpy2D_ptds(to: u64, to_pitch: u64, from: u64, from_pitch: u64, row_bytes: u64, rows: u64, kind: u32) {
+    fn cudaMemcpy2D | cudaMemcpy2D_ptds(to: Pointer, to_pitch: u64, from: Pointer, from_pitch: u64, row_bytes: u64, rows: u64, kind: u32) {
         copy(planar(Rows(to, to_pitch), Rows(from, from_pitch), row_bytes, rows, kind), Blocking)
     }
     fn cudaMemcpy2DAsync | cudaMemcpy2DAsync_ptsz(
-        to: u64, to_pitch: u64, from: u64, from_pitch: u64, row_bytes: u64, rows: u64, kind: u32, stream: Stream,
+        to: Pointer, to_pitch: u64, from: Pointer, from_pitch: u64, row_bytes: u64, rows: u64, kind: u32, stream: Stream,
     ) {
         copy(planar(Rows(to, to_pitch), Rows(from, from_pitch), row_bytes, rows, kind), Async(stream))
     }
-    fn cudaMemcpy2DToArray | cudaMemcpy2DToArray_ptds(to: Array, x: u64, y: u64, from: u64, pitch: u64, row_bytes: u64, rows: u64, kind: u32) {
+    fn cudaMemcpy2DToArray | cudaMemcpy2DToArray_ptds(to: Array, x: u64, y: u64, from: Pointer, pitch: u64, row_bytes: u64, rows: u64, kind: u32) {
         copy(planar(Texels(to, x, y), Rows(from, pitch), row_bytes, rows, kind), Blocking)
     }
     fn cudaMemcpy2DToArrayAsync | cudaMemcpy2DToArrayAsync_ptsz(
-        to: Array, x: u64, y: u64, from: u64, pitch: u64, row_bytes: u64, rows: u64, kind: u32, stream: Stream,
+        to: Array, x: u64, y: u64, from: Pointer, pitch: u64, row_bytes: u64, rows: u64, kind: u32, stream: Stream,
     ) {
         copy(planar(Texels(to, x, y), Rows(from, pitch), row_bytes, rows, kind), Async(stream))
     }
-    fn cudaMemcpy2DFromArray | cudaMemcpy2DFromArray_ptds(to: u64, pitch: u64, from: Array, x: u64, y: u64, row_bytes: u64, rows: u64, kind: u32) {
+    fn cudaMemcpy2DFromArray | cudaMemcpy2DFromArray_ptds(to: Pointer, pitch: u64, from: Array, x: u64, y: u64, row_bytes: u64, rows: u64, kind: u32) {
         copy(planar(Rows(to, pitch), Texels(from, x, y), row_bytes, rows, kind), Blocking)
     }
     fn cudaMemcpy2DFromArrayAsync | cudaMemcpy2DFromArrayAsync_ptsz(
-        to: u64, pitch: u64, from: Array, x: u64, y: u64, row_bytes: u64, rows: u64, kind: u32, stream: Stream,
+        to: Pointer, pitch: u64, from: Array, x: u64, y: u64, row_bytes: u64, rows: u64, kind: u32, stream: Stream,
     ) {
         copy(planar(Rows(to, pitch), Texels(from, x, y), row_bytes, rows, kind), Async(stream))
     }
@@ -295,16 +357,16 @@ entry_points! { via call;
         copy(planar(Texels(to, to_x, to_y), Texels(from, from_x, from_y), row_bytes, rows, kind), Blocking)
     }
 
-    fn cudaMemcpyToArray | cudaMemcpyToArray_ptds(to: Array, x: u64, y: u64, from: u64, bytes: u64, kind: u32) {
+    fn cudaMemcpyToArray | cudaMemcpyToArray_ptds(to: Array, x: u64, y: u64, from: Pointer, bytes: u64, kind: u32) {
         copy(planar(TexelRun(to, x, y), Run(from), bytes, 1, kind), Blocking)
     }
-    fn cudaMemcpyToArrayAsync | cudaMemcpyToArrayAsync_ptsz(to: Array, x: u64, y: u64, from: u64, bytes: u64, kind: u32, stream: Stream) {
+    fn cudaMemcpyToArrayAsync | cudaMemcpyToArrayAsync_ptsz(to: Array, x: u64, y: u64, from: Pointer, bytes: u64, kind: u32, stream: Stream) {
         copy(planar(TexelRun(to, x, y), Run(from), bytes, 1, kind), Async(stream))
     }
-    fn cudaMemcpyFromArray | cudaMemcpyFromArray_ptds(to: u64, from: Array, x: u64, y: u64, bytes: u64, kind: u32) {
+    fn cudaMemcpyFromArray | cudaMemcpyFromArray_ptds(to: Pointer, from: Array, x: u64, y: u64, bytes: u64, kind: u32) {
         copy(planar(Run(to), TexelRun(from, x, y), bytes, 1, kind), Blocking)
     }
-    fn cudaMemcpyFromArrayAsync | cudaMemcpyFromArrayAsync_ptsz(to: u64, from: Array, x: u64, y: u64, bytes: u64, kind: u32, stream: Stream) {
+    fn cudaMemcpyFromArrayAsync | cudaMemcpyFromArrayAsync_ptsz(to: Pointer, from: Array, x: u64, y: u64, bytes: u64, kind: u32, stream: Stream) {
         copy(planar(Run(to), TexelRun(from, x, y), bytes, 1, kind), Async(stream))
     }
     fn cudaMemcpyArrayToArray | cudaMemcpyArrayToArray_ptds(
@@ -317,7 +379,7 @@ entry_points! { via call;
     fn cudaMemcpy3DAsync | cudaMemcpy3DAsync_ptsz(what: In<Copy3d>, stream: Stream) { copy(what.get()?.to_memcpy(), Async(stream)) }
     fn cudaMemcpy3DBatchAsync | cudaMemcpy3DBatchAsync_ptsz(count: usize, copies: In<BatchCopy3d>, _third: Word, fourth: Word, fifth: Word) {
         let stream = Stream(if version::is_13() { fourth } else { fifth }.value());
-        copies.to_vec(count)?.into_iter().try_for_each(|each| copy(each.to_memcpy(), Async(stream)))
+        copies.to_vec(count)?.into_iter().try_for_each(|each| each.run(stream))
     }
     fn cudaMemcpy3DPeer | cudaMemcpy3DPeer_ptds(what: In<PeerCopy3d>) { copy(what.get()?.to_memcpy(), Blocking) }
     fn cudaMemcpy3DPeerAsync | cudaMemcpy3DPeerAsync_ptsz(what: In<PeerCopy3d>, stream: Stream) { copy(what.get()?.to_memcpy(), Async(stream)) }
@@ -332,10 +394,10 @@ entry_points! { via call;
     fn cudaMemset2DAsync | cudaMemset2DAsync_ptsz(address: u64, pitch: u64, value: u32, row_bytes: u64, rows: u64, stream: Stream) {
         fill(address, pitch, rows, value, [row_bytes, rows, 1], Async(stream))
     }
-    fn cudaMemset3D | cudaMemset3D_ptds(to: PitchedPointer, value: u32, extent: Extent) {
+    fn cudaMemset3D | cudaMemset3D_ptds(to: PitchedPointer<u64>, value: u32, extent: Extent) {
         fill(to.address, to.pitch, to.rows, value, extent.0, Blocking)
     }
-    fn cudaMemset3DAsync | cudaMemset3DAsync_ptsz(to: PitchedPointer, value: u32, extent: Extent, stream: Stream) {
+    fn cudaMemset3DAsync | cudaMemset3DAsync_ptsz(to: PitchedPointer<u64>, value: u32, extent: Extent, stream: Stream) {
         fill(to.address, to.pitch, to.rows, value, extent.0, Async(stream))
     }
 }

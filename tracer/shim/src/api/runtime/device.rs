@@ -2,7 +2,7 @@
 
 use super::{call, context, only_device, registry, version};
 use crate::api::abi::{In, Out, Text, entry_points};
-use crate::context::Context;
+use crate::context::{Context, options};
 use crate::device::{self, cache_preference};
 use crate::error::{Error, Result, ensure, valid};
 
@@ -10,15 +10,15 @@ use crate::error::{Error, Result, ensure, valid};
 const MAP_HOST: u32 = 8;
 
 fn set_cache_config(config: u32) -> Result {
-    context()?.options(|options| cache_preference(config).map(|_| options.cache_config = config))
+    options::access(context()?, |options| cache_preference(config).map(|_| options.cache_config = config))
 }
 
 fn cache_config(out: Out<u32>) -> Result {
-    context()?.options(|options| out.set(options.cache_config))
+    options::access(context()?, |options| out.set(options.cache_config))
 }
 
 fn limit(out: Out<u64>, id: u32) -> Result {
-    context()?.options(|options| out.set(options.limits().get(id)?))
+    options::access(context()?, |options| out.set(options.limits().get(id)?))
 }
 
 entry_points! { via call;
@@ -31,16 +31,16 @@ entry_points! { via call;
     }
     fn cudaInitDevice(device: i32, device_flags: u32, use_flags: u32) {
         only_device(device)?;
-        context()?.options(|options| if use_flags == 0 { Ok(()) } else { options.set_flags(device_flags) })
+        options::access(context()?, |options| if use_flags == 0 { Ok(()) } else { options.set_flags(device_flags) })
     }
-    fn cudaSetDeviceFlags(flags: u32) { context()?.options(|options| options.set_flags(flags)) }
-    fn cudaGetDeviceFlags(out: Out<u32>) { context()?.options(|options| out.set(options.flags() | MAP_HOST)) }
+    fn cudaSetDeviceFlags(flags: u32) { options::access(context()?, |options| options.set_flags(flags)) }
+    fn cudaGetDeviceFlags(out: Out<u32>) { options::access(context()?, |options| out.set(options.flags() | MAP_HOST)) }
     fn cudaDriverGetVersion(out: Out<u32>) { out.set(device::DRIVER_VERSION) }
     fn cudaRuntimeGetVersion(out: Out<u32>) { out.set(version::linked()) }
 
     fn cudaDeviceSynchronize() { context()?.synchronize() }
     fn cudaDeviceReset() { registry::reset(Context::get()?) }
-    fn cudaDeviceSetLimit(id: u32, value: u64) { context()?.set_limit(id, value) }
+    fn cudaDeviceSetLimit(id: u32, value: u64) { options::set_limit(context()?, id, value) }
     fn cudaDeviceGetLimit(out: Out<u64>, id: u32) { limit(out, id) }
     fn cudaDeviceSetCacheConfig(config: u32) { set_cache_config(config) }
     fn cudaDeviceGetCacheConfig(out: Out<u32>) { cache_config(out) }
@@ -49,7 +49,7 @@ entry_points! { via call;
 
     fn cudaThreadSynchronize() { context()?.synchronize() }
     fn cudaThreadExit() { registry::reset(Context::get()?) }
-    fn cudaThreadSetLimit(id: u32, value: u64) { context()?.set_limit(id, value) }
+    fn cudaThreadSetLimit(id: u32, value: u64) { options::set_limit(context()?, id, value) }
     fn cudaThreadGetLimit(out: Out<u64>, id: u32) { limit(out, id) }
     fn cudaThreadSetCacheConfig(config: u32) { set_cache_config(config) }
     fn cudaThreadGetCacheConfig(out: Out<u32>) { cache_config(out) }

@@ -6,11 +6,11 @@ use super::graph_parameters::{
 };
 use super::{call, context, version};
 use crate::api::abi::{In, Out, Word, entry_points};
-use crate::context::{Branching, Condition, Event, Executable, Graph, Node, Task, unsupported};
+use crate::context::launch::{COOPERATIVE, PRIORITY};
+use crate::context::{Branching, Condition, Event, Executable, Graph, Node, Task, executables, graphs};
 use crate::error::{Error, Result};
-
-/// The attribute that makes a kernel node a cooperative launch.
-const COOPERATIVE: u32 = 2;
+use crate::host::Pointer;
+use crate::process::unsupported;
 
 /// The start of `cudaGraphNodeParams`, with the member of its union that `kind` selects.
 #[derive(Clone, Copy)]
@@ -63,6 +63,48 @@ fn any_task(parameters: AnyParameters) -> Result<Task> {
     }
 }
 
+fn conditional_of(node: Node) -> Result<ConditionalParameters> {
+    graphs::node(context()?, node, |node| {
+        let Task::Conditional(conditional) = &node.task else { return Err(Error::InvalidValue) };
+        Ok(ConditionalParameters {
+            condition: conditional.condition,
+            branching: conditional.branching as u32,
+            body_count: conditional.bodies.len() as u32,
+            bodies: conditional.bodies.as_ptr() as u64,
+        })
+    })
+}
+
+/// Answers with the parameters of a node of any kind.
+fn describe_any(node: Node, out: AnyParameters) -> Result {
+    fn give<T: Copy>(out: AnyParameters, kind: u32, member: T) -> Result {
+        out.cast().set(Tagged { kind, reserved: [0; 3], member })
+    }
+    let task = task_of(node)?;
+    let kind = task.kind();
+    match task {
+        Task::Launch(_) => give(out, kind, KernelParameters::of(node)?),
+        Task::Memcpy(copy) => {
+            give(out, kind, Tagged { kind: 0, reserved: [0; 3], member: Copy3d::of(copy)? })
+        }
+        Task::Memset(_) => give(out, kind, MemsetParameters::of(node)?),
+        Task::Call(_) => give(out, kind, HostParameters::of(node)?),
+        Task::Child(graph) => give(out, kind, graph),
+        Task::Empty => give(out, kind, ()),
+        Task::Wait(event) | Task::Record(event) => give(out, kind, event),
+        Task::Allocate(_) => give(out, kind, AllocationParameters::of(node)?),
+        Task::Free(address) => give(out, kind, address),
+        Task::Conditional(_) => give(out, kind, conditional_of(node)?),
+    }
+}
+
+fn set_attribute(node: Node, id: u32, value: [u64; 8]) -> Result {
+    graphs::node(context()?, node, |node| {
+        let Task::Launch(launch) = &mut node.task else { return Err(Error::InvalidValue) };
+        launch.set_attribute(id, value).map(|()| _ = node.attributes.insert(id, value))
+    })
+}
+
 fn add_any(
     out: Out<Node>,
     graph: Graph,
@@ -79,30 +121,31 @@ fn add_any(
             let branching = [Branching::If, Branching::While, Branching::Switch]
                 .get(node.branching as usize)
                 .ok_or(Error::InvalidValue)?;
-            let (added, bodies) = context()?.add_conditional(
+            let added = graphs::add_conditional(
+                context()?,
                 graph,
                 &dependencies,
                 node.condition,
                 *branching,
                 node.body_count,
             )?;
-            node.bodies = bodies;
+            node.bodies = conditional_of(added)?.bodies;
             Ok(added)
         }),
-        _ => context()?.add_node(graph, &dependencies, any_task(parameters)?),
+        _ => graphs::add_node(context()?, graph, &dependencies, any_task(parameters)?),
     }?)
 }
 
 fn add(out: Out<Node>, graph: Graph, dependencies: In<Node>, count: usize, task: Task) -> Result {
-    out.required()?.set(context()?.add_node(graph, &dependencies.to_vec(count)?, task)?)
+    out.required()?.set(graphs::add_node(context()?, graph, &dependencies.to_vec(count)?, task)?)
 }
 
 fn set(node: Node, task: Task) -> Result {
-    context()?.set_node_task(node, task)
+    graphs::set_task(context()?, node, task)
 }
 
 fn set_in(executable: Executable, node: Node, task: Task) -> Result {
-    context()?.set_step_task(executable, node, task)
+    executables::set_task(context()?, executable, node, task)
 }
 
 /// Answers with a part of a node's task, if the node is of the kind that `pick` knows.
@@ -118,6 +161,7 @@ entry_points! { via call;
     fn cudaGraphAddNode_v2(out: Out<Node>, graph: Graph, after: In<Node>, _edge_data: Word, count: usize, parameters: AnyParameters) {
         add_any(out, graph, after, count, parameters)
     }
+    fn cudaGraphNodeGetParams(node: Node, out: AnyParameters) { describe_any(node, out) }
     fn cudaGraphNodeSetParams(node: Node, parameters: AnyParameters) { set(node, any_task(parameters)?) }
     fn cudaGraphExecNodeSetParams(executable: Executable, node: Node, parameters: AnyParameters) { set_in(executable, node, any_task(parameters)?) }
     fn cudaGraphAddEmptyNode(out: Out<Node>, graph: Graph, after: In<Node>, count: usize) { add(out, graph, after, count, Task::Empty) }
@@ -125,72 +169,63 @@ entry_points! { via call;
     fn cudaGraphAddKernelNode(out: Out<Node>, graph: Graph, after: In<Node>, count: usize, kernel: In<KernelParameters>) {
         add(out, graph, after, count, kernel.get()?.task()?)
     }
-    fn cudaGraphKernelNodeGetParams(node: Node, out: Out<KernelParameters<u64>>) { out.set(KernelParameters::of(node)?) }
+    fn cudaGraphKernelNodeGetParams(node: Node, out: Out<KernelParameters<u64, u64>>) { out.set(KernelParameters::of(node)?) }
     fn cudaGraphKernelNodeSetParams(node: Node, kernel: In<KernelParameters>) { set(node, kernel.get()?.task()?) }
     fn cudaGraphExecKernelNodeSetParams(executable: Executable, node: Node, kernel: In<KernelParameters>) {
         set_in(executable, node, kernel.get()?.task()?)
     }
     fn cudaGraphKernelNodeGetAttribute(node: Node, id: u32, out: Out<[u64; 8]>) {
-        context()?.node(node, |node| match &node.task {
+        graphs::node(context()?, node, |node| match &node.task {
             Task::Launch(launch) if id == COOPERATIVE => out.cast().set(u32::from(launch.cooperative)),
+            Task::Launch(launch) if id == PRIORITY => out.cast().set(launch.priority.unwrap_or(0)),
             Task::Launch(_) => out.set(node.attributes.get(&id).copied().unwrap_or_default()),
             _ => Err(Error::InvalidValue),
         })
     }
-    fn cudaGraphKernelNodeSetAttribute(node: Node, id: u32, value: In<[u64; 8]>) {
-        context()?.node(node, |node| match &mut node.task {
-            Task::Launch(launch) if id == COOPERATIVE => value.get().map(|value| launch.cooperative = value[0] as u32 != 0),
-            Task::Launch(_) => value.get().map(|value| _ = node.attributes.insert(id, value)),
-            _ => Err(Error::InvalidValue),
-        })
-    }
+    fn cudaGraphKernelNodeSetAttribute(node: Node, id: u32, value: In<[u64; 8]>) { set_attribute(node, id, value.get()?) }
     fn cudaGraphKernelNodeCopyAttributes(to: Node, from: Node) {
-        let attributes = context()?.node(from, |node| Ok(node.attributes.clone()))?;
-        context()?.node(to, |node| {
-            node.attributes = attributes;
-            Ok(())
-        })
+        graphs::node(context()?, from, |node| Ok(node.attributes.clone()))?.into_iter().try_for_each(|(id, value)| set_attribute(to, id, value))
     }
 
     fn cudaGraphAddMemcpyNode(out: Out<Node>, graph: Graph, after: In<Node>, count: usize, copy: In<Copy3d>) {
         add(out, graph, after, count, Task::Memcpy(copy.get()?.to_memcpy()?))
     }
-    fn cudaGraphMemcpyNodeGetParams(node: Node, out: Out<Copy3d>) {
+    fn cudaGraphMemcpyNodeGetParams(node: Node, out: Out<Copy3d<u64>>) {
         answer(out, node, |task| if let Task::Memcpy(copy) = task { Copy3d::of(copy).ok() } else { None })
     }
     fn cudaGraphMemcpyNodeSetParams(node: Node, copy: In<Copy3d>) { set(node, Task::Memcpy(copy.get()?.to_memcpy()?)) }
     fn cudaGraphExecMemcpyNodeSetParams(executable: Executable, node: Node, copy: In<Copy3d>) {
         set_in(executable, node, Task::Memcpy(copy.get()?.to_memcpy()?))
     }
-    fn cudaGraphAddMemcpyNode1D(out: Out<Node>, graph: Graph, after: In<Node>, count: usize, to: u64, from: u64, bytes: u64, kind: u32) {
+    fn cudaGraphAddMemcpyNode1D(out: Out<Node>, graph: Graph, after: In<Node>, count: usize, to: Pointer, from: Pointer, bytes: u64, kind: u32) {
         add(out, graph, after, count, Task::Memcpy(copies::flat(to, from, bytes, kind)?))
     }
-    fn cudaGraphMemcpyNodeSetParams1D(node: Node, to: u64, from: u64, bytes: u64, kind: u32) {
+    fn cudaGraphMemcpyNodeSetParams1D(node: Node, to: Pointer, from: Pointer, bytes: u64, kind: u32) {
         set(node, Task::Memcpy(copies::flat(to, from, bytes, kind)?))
     }
-    fn cudaGraphExecMemcpyNodeSetParams1D(executable: Executable, node: Node, to: u64, from: u64, bytes: u64, kind: u32) {
+    fn cudaGraphExecMemcpyNodeSetParams1D(executable: Executable, node: Node, to: Pointer, from: Pointer, bytes: u64, kind: u32) {
         set_in(executable, node, Task::Memcpy(copies::flat(to, from, bytes, kind)?))
     }
     fn cudaGraphAddMemcpyNodeToSymbol(
-        out: Out<Node>, graph: Graph, after: In<Node>, count: usize, symbol: u64, from: u64, bytes: u64, offset: u64, kind: u32,
+        out: Out<Node>, graph: Graph, after: In<Node>, count: usize, symbol: Pointer, from: Pointer, bytes: u64, offset: u64, kind: u32,
     ) {
         add(out, graph, after, count, Task::Memcpy(copies::to_symbol(symbol, from, bytes, offset, kind)?))
     }
-    fn cudaGraphMemcpyNodeSetParamsToSymbol(node: Node, symbol: u64, from: u64, bytes: u64, offset: u64, kind: u32) {
+    fn cudaGraphMemcpyNodeSetParamsToSymbol(node: Node, symbol: Pointer, from: Pointer, bytes: u64, offset: u64, kind: u32) {
         set(node, Task::Memcpy(copies::to_symbol(symbol, from, bytes, offset, kind)?))
     }
-    fn cudaGraphExecMemcpyNodeSetParamsToSymbol(executable: Executable, node: Node, symbol: u64, from: u64, bytes: u64, offset: u64, kind: u32) {
+    fn cudaGraphExecMemcpyNodeSetParamsToSymbol(executable: Executable, node: Node, symbol: Pointer, from: Pointer, bytes: u64, offset: u64, kind: u32) {
         set_in(executable, node, Task::Memcpy(copies::to_symbol(symbol, from, bytes, offset, kind)?))
     }
     fn cudaGraphAddMemcpyNodeFromSymbol(
-        out: Out<Node>, graph: Graph, after: In<Node>, count: usize, to: u64, symbol: u64, bytes: u64, offset: u64, kind: u32,
+        out: Out<Node>, graph: Graph, after: In<Node>, count: usize, to: Pointer, symbol: Pointer, bytes: u64, offset: u64, kind: u32,
     ) {
         add(out, graph, after, count, Task::Memcpy(copies::from_symbol(to, symbol, bytes, offset, kind)?))
     }
-    fn cudaGraphMemcpyNodeSetParamsFromSymbol(node: Node, to: u64, symbol: u64, bytes: u64, offset: u64, kind: u32) {
+    fn cudaGraphMemcpyNodeSetParamsFromSymbol(node: Node, to: Pointer, symbol: Pointer, bytes: u64, offset: u64, kind: u32) {
         set(node, Task::Memcpy(copies::from_symbol(to, symbol, bytes, offset, kind)?))
     }
-    fn cudaGraphExecMemcpyNodeSetParamsFromSymbol(executable: Executable, node: Node, to: u64, symbol: u64, bytes: u64, offset: u64, kind: u32) {
+    fn cudaGraphExecMemcpyNodeSetParamsFromSymbol(executable: Executable, node: Node, to: Pointer, symbol: Pointer, bytes: u64, offset: u64, kind: u32) {
         set_in(executable, node, Task::Memcpy(copies::from_symbol(to, symbol, bytes, offset, kind)?))
     }
 
@@ -245,7 +280,10 @@ entry_points! { via call;
     fn cudaGraphMemFreeNodeGetParams(node: Node, out: Out<u64>) {
         answer(out, node, |task| if let Task::Free(address) = task { Some(address) } else { None })
     }
+    fn cudaGraphConditionalHandleCreate_v2(out: Out<Condition>, graph: Graph, _context: u64, default: u32, flags: u32) {
+        out.required()?.set(graphs::create_condition(context()?, graph, default, flags)?)
+    }
     fn cudaGraphConditionalHandleCreate(out: Out<Condition>, graph: Graph, default: u32, flags: u32) {
-        out.required()?.set(context()?.create_condition(graph, default, flags)?)
+        out.required()?.set(graphs::create_condition(context()?, graph, default, flags)?)
     }
 }

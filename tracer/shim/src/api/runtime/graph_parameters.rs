@@ -4,20 +4,21 @@ use super::kernels::{self, Configuration};
 use super::pools::PoolProperties;
 use super::{context, registry};
 use crate::api::abi::{CDim3, In};
-use crate::context::{Memset, Node, Stream, Task};
+use crate::context::{Memset, Node, Stream, Task, graphs, pools};
 use crate::error::{Error, Result};
+use crate::host::Pointer;
 use crate::worker::HostCall;
 
 /// `cudaKernelNodeParams`.
 #[derive(Clone, Copy)]
 #[repr(C)]
-pub(super) struct KernelParameters<Arguments = In<u64>> {
-    function: u64,
+pub(super) struct KernelParameters<Function = Pointer, Arguments = In<Pointer>> {
+    function: Function,
     grid: CDim3,
     block: CDim3,
     shared_bytes: u32,
     arguments: Arguments,
-    extra: In<u64>,
+    extra: In<Pointer>,
 }
 
 impl KernelParameters {
@@ -29,16 +30,16 @@ impl KernelParameters {
     }
 }
 
-impl KernelParameters<u64> {
+impl KernelParameters<u64, u64> {
     /// A kernel node's parameters. The pointers to its arguments last until the node changes.
     pub(super) fn of(node: Node) -> Result<Self> {
         let Task::Launch(launch) = task_of(node)? else { return Err(Error::InvalidValue) };
         Ok(Self {
-            function: registry::host_function(launch.function)?,
+            function: registry::host_function(launch.function),
             grid: CDim3(launch.grid.0),
             block: CDim3(launch.block.0),
             shared_bytes: launch.shared_bytes as u32,
-            arguments: context()?.lend_arguments(node)?,
+            arguments: graphs::lend_arguments(context()?, node)?,
             extra: In::NULL,
         })
     }
@@ -113,17 +114,22 @@ impl AllocationParameters {
     /// Adds the node, and notes where its memory will be.
     pub(super) fn add(&mut self, graph: crate::context::Graph, dependencies: &[Node]) -> Result<Node> {
         self.pool.check()?;
-        let (node, address) = context()?.add_allocation_node(graph, dependencies, self.bytes)?;
+        let (node, address) = pools::add_allocation_node(context()?, graph, dependencies, self.bytes)?;
         self.address = address;
         Ok(node)
     }
 
     pub(super) fn of(node: Node) -> Result<Self> {
-        let Task::Allocate { address, bytes } = task_of(node)? else { return Err(Error::InvalidValue) };
-        Ok(Self { pool: PoolProperties::DEFAULT, accesses: [0; 2], bytes, address })
+        let Task::Allocate(memory) = task_of(node)? else { return Err(Error::InvalidValue) };
+        Ok(Self {
+            pool: PoolProperties::DEFAULT,
+            accesses: [0; 2],
+            bytes: memory.bytes,
+            address: memory.address,
+        })
     }
 }
 
 pub(super) fn task_of(node: Node) -> Result<Task> {
-    context()?.node(node, |node| Ok(node.task.clone()))
+    graphs::node(context()?, node, |node| Ok(node.task.clone()))
 }

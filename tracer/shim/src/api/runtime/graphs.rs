@@ -7,10 +7,12 @@ use std::fmt::Write;
 use super::graph_parameters::task_of;
 use super::{call, context, version};
 use crate::api::abi::{In, Out, Text, Word, entry_points};
-use crate::context::{Executable, Graph, Node, Stream, Task, UserObject};
+use crate::context::{
+    Executable, Graph, Node, Stream, Task, UserObject, executables, graphs, modules, streams, user_objects,
+};
 use crate::error::{Error, Result, valid};
+use crate::process;
 use crate::worker::HostCall;
-use crate::{host, process};
 
 /// `cudaGraphInstantiateParams`.
 #[derive(Clone, Copy)]
@@ -53,7 +55,7 @@ fn edge_answers(first: Word, second: Word) -> (Out<u64>, Out<usize>) {
 
 fn edges(graph: Graph, from: Out<Node>, to: Out<Node>, (edge_data, count): (Out<u64>, Out<usize>)) -> Result {
     valid(from.is_null() == to.is_null())?;
-    let (sources, targets): (Vec<_>, Vec<_>) = context()?.edges(graph)?.into_iter().unzip();
+    let (sources, targets): (Vec<_>, Vec<_>) = graphs::edges(context()?, graph)?.into_iter().unzip();
     let capacity = count.get()?;
     answer_list(&sources, from, Out::NULL, count)?;
     count.set(capacity)?;
@@ -61,16 +63,22 @@ fn edges(graph: Graph, from: Out<Node>, to: Out<Node>, (edge_data, count): (Out<
 }
 
 fn dependencies(node: Node, out: Out<Node>, (edge_data, count): (Out<u64>, Out<usize>)) -> Result {
-    answer_list(&context()?.node(node, |node| Ok(node.dependencies.clone()))?, out, edge_data, count)
+    answer_list(&graphs::node(context()?, node, |node| Ok(node.dependencies.clone()))?, out, edge_data, count)
 }
 
 fn dependents(node: Node, out: Out<Node>, (edge_data, count): (Out<u64>, Out<usize>)) -> Result {
-    answer_list(&context()?.dependents(node)?, out, edge_data, count)
+    answer_list(
+        &graphs::node(context()?, node, |node| Ok(Vec::from_iter(node.dependents.clone())))?,
+        out,
+        edge_data,
+        count,
+    )
 }
 
 fn set_edges(graph: Graph, from: In<Node>, to: In<Node>, count: Word, present: bool) -> Result {
     let count = count.value() as usize;
-    context()?.set_edges(
+    graphs::set_edges(
+        context()?,
         graph,
         &from.to_vec(count)?.into_iter().zip(to.to_vec(count)?).collect::<Vec<_>>(),
         present,
@@ -78,16 +86,16 @@ fn set_edges(graph: Graph, from: In<Node>, to: In<Node>, count: Word, present: b
 }
 
 fn instantiate(out: Out<Executable>, graph: Graph, flags: u64) -> Result {
-    out.required()?.set(context()?.instantiate(graph, flags)?)
+    out.required()?.set(executables::instantiate(context()?, graph, flags)?)
 }
 
 /// The graph in Graphviz's language.
 fn drawing(graph: Graph) -> Result<String> {
     let context = context()?;
     let mut text = String::from("digraph dot {\n");
-    for node in context.nodes(graph, |_| true)? {
+    for node in graphs::nodes(context, graph, |_| true)? {
         let label = match task_of(node)? {
-            Task::Launch(launch) => process::demangled(&host::text(context.function_name(launch.function)?)),
+            Task::Launch(launch) => process::demangled(&modules::function_name(context, launch.function)?),
             Task::Memcpy(_) => "MEMCPY".into(),
             Task::Memset(_) => "MEMSET".into(),
             Task::Call(_) => "HOST".into(),
@@ -95,34 +103,42 @@ fn drawing(graph: Graph) -> Result<String> {
             Task::Empty => "EMPTY".into(),
             Task::Wait(_) => "EVENT_WAIT".into(),
             Task::Record(_) => "EVENT_RECORD".into(),
-            Task::Allocate { .. } => "MEM_ALLOC".into(),
+            Task::Allocate(_) => "MEM_ALLOC".into(),
             Task::Free(_) => "MEM_FREE".into(),
             Task::Conditional(_) => "CONDITIONAL".into(),
         };
         let _ = writeln!(text, "  {} [label={label:?}];", node.0);
     }
-    for (from, to) in context.edges(graph)? {
+    for (from, to) in graphs::edges(context, graph)? {
         let _ = writeln!(text, "  {} -> {};", from.0, to.0);
     }
     Ok(text + "}\n")
 }
 
 entry_points! { via call;
-    fn cudaGraphCreate(out: Out<Graph>, flags: u32) { valid(flags == 0).and_then(|()| out.required()?.set(context()?.create_graph())) }
-    fn cudaGraphDestroy(graph: Graph) { context()?.destroy_graph(graph) }
-    fn cudaGraphClone(out: Out<Graph>, graph: Graph) { out.required()?.set(context()?.clone_graph(graph)?) }
+    fn cudaGraphCreate(out: Out<Graph>, flags: u32) { valid(flags == 0).and_then(|()| out.required()?.set(graphs::create(context()?))) }
+    fn cudaGraphDestroy(graph: Graph) { graphs::destroy(context()?, graph) }
+    fn cudaGraphClone(out: Out<Graph>, graph: Graph) { out.required()?.set(graphs::clone(context()?, graph)?) }
     fn cudaGraphNodeFindInClone(out: Out<Node>, original: Node, clone: Graph) {
-        out.set(*context()?.nodes(clone, |node| node.original == Some(original))?.first().ok_or(Error::InvalidValue)?)
+        out.set(graphs::find_in_clone(context()?, original, clone)?)
     }
-    fn cudaGraphDestroyNode(node: Node) { context()?.destroy_node(node) }
-    fn cudaGraphNodeGetType(node: Node, out: Out<u32>) { context()?.node(node, |node| out.set(node.task.kind())) }
+    fn cudaGraphDestroyNode(node: Node) { graphs::destroy_node(context()?, node) }
+    fn cudaGraphNodeGetType(node: Node, out: Out<u32>) { graphs::node(context()?, node, |node| out.set(node.task.kind())) }
+    fn cudaGraphGetId(graph: Graph, out: Out<u32>) { out.set(graphs::id(context()?, graph)?) }
+    fn cudaGraphExecGetId(executable: Executable, out: Out<u32>) { out.set(executables::id(context()?, executable)?) }
+    fn cudaGraphNodeGetContainingGraph(node: Node, out: Out<Graph>) { out.set(graphs::owner(context()?, node)?) }
+    fn cudaGraphNodeGetLocalId(node: Node, out: Out<u32>) { graphs::node(context()?, node, |node| out.set(node.id)) }
+    fn cudaGraphNodeGetToolsId(node: Node, out: Out<u64>) {
+        let graph = graphs::id(context()?, graphs::owner(context()?, node)?)?;
+        graphs::node(context()?, node, |node| out.set(u64::from(graph) << 32 | u64::from(node.id)))
+    }
     fn cudaGraphDebugDotPrint(graph: Graph, path: Text, _flags: u32) {
         std::fs::write(path.path()?, drawing(graph)?).map_err(|_| Error::OperatingSystem)
     }
 
-    fn cudaGraphGetNodes(graph: Graph, out: Out<Node>, count: Out<usize>) { answer_list(&context()?.nodes(graph, |_| true)?, out, Out::NULL, count) }
+    fn cudaGraphGetNodes(graph: Graph, out: Out<Node>, count: Out<usize>) { answer_list(&graphs::nodes(context()?, graph, |_| true)?, out, Out::NULL, count) }
     fn cudaGraphGetRootNodes(graph: Graph, out: Out<Node>, count: Out<usize>) {
-        answer_list(&context()?.nodes(graph, |node| node.dependencies.is_empty())?, out, Out::NULL, count)
+        answer_list(&graphs::nodes(context()?, graph, |node| node.dependencies.is_empty())?, out, Out::NULL, count)
     }
     fn cudaGraphGetEdges(graph: Graph, from: Out<Node>, to: Out<Node>, fourth: Word, fifth: Word) { edges(graph, from, to, edge_answers(fourth, fifth)) }
     fn cudaGraphGetEdges_v2(graph: Graph, from: Out<Node>, to: Out<Node>, data: Out<u64>, count: Out<usize>) { edges(graph, from, to, (data, count)) }
@@ -147,14 +163,14 @@ entry_points! { via call;
         let made = instantiate(out, graph, asked.flags);
         parameters.set(Instantiation { error_node: Node::default(), result: made.is_err().into(), ..asked }).and(made)
     }
-    fn cudaGraphExecDestroy(executable: Executable) { context()?.destroy_executable(executable) }
-    fn cudaGraphExecGetFlags(executable: Executable, out: Out<u64>) { out.set(context()?.executable_flags(executable)?) }
+    fn cudaGraphExecDestroy(executable: Executable) { executables::destroy(context()?, executable) }
+    fn cudaGraphExecGetFlags(executable: Executable, out: Out<u64>) { out.set(executables::flags(context()?, executable)?) }
     fn cudaGraphUpload | cudaGraphUpload_ptsz(executable: Executable, stream: Stream) {
-        context()?.executable_flags(executable).and(context()?.stream_info(stream, |_| ()))
+        executables::flags(context()?, executable).and(streams::info(context()?, stream, |_| ()))
     }
-    fn cudaGraphLaunch | cudaGraphLaunch_ptsz(executable: Executable, stream: Stream) { context()?.launch_executable(executable, stream) }
+    fn cudaGraphLaunch | cudaGraphLaunch_ptsz(executable: Executable, stream: Stream) { executables::launch(context()?, executable, stream) }
     fn cudaGraphExecUpdate(executable: Executable, graph: Graph, third: Word, fourth: Word) {
-        let mismatch = context()?.update_executable(executable, graph)?;
+        let mismatch = executables::update(context()?, executable, graph)?;
         let (result, error_node) = mismatch.map_or((0, Node::default()), |(mismatch, node)| (mismatch as u32, node));
         if version::linked() < 12_000 {
             third.output().offer(error_node);
@@ -164,18 +180,18 @@ entry_points! { via call;
         }
         mismatch.map_or(Ok(()), |_| Err(Error::GraphExecUpdateFailure))
     }
-    fn cudaGraphNodeSetEnabled(executable: Executable, node: Node, enabled: u32) { context()?.step_enabled(executable, node, Some(enabled != 0)).map(drop) }
-    fn cudaGraphNodeGetEnabled(executable: Executable, node: Node, out: Out<u32>) { out.set(context()?.step_enabled(executable, node, None)?.into()) }
+    fn cudaGraphNodeSetEnabled(executable: Executable, node: Node, enabled: u32) { executables::enabled(context()?, executable, node, Some(enabled != 0)).map(drop) }
+    fn cudaGraphNodeGetEnabled(executable: Executable, node: Node, out: Out<u32>) { out.set(executables::enabled(context()?, executable, node, None)?.into()) }
 
     fn cudaUserObjectCreate(out: Out<UserObject>, data: u64, destroy: Option<extern "C" fn(u64)>, references: u32, flags: u32) {
         let destroy = destroy.filter(|_| flags == 1).ok_or(Error::InvalidValue)?;
-        out.required()?.set(context()?.create_user_object(HostCall::Function(destroy, data), references)?)
+        out.required()?.set(user_objects::create(context()?, HostCall::Function(destroy, data), references)?)
     }
-    fn cudaUserObjectRetain(object: UserObject, count: u32) { context()?.retain_user_object(object, count, None) }
-    fn cudaUserObjectRelease(object: UserObject, count: u32) { context()?.release_user_object(object, count, None) }
+    fn cudaUserObjectRetain(object: UserObject, count: u32) { user_objects::retain(context()?, object, count, None) }
+    fn cudaUserObjectRelease(object: UserObject, count: u32) { user_objects::release(context()?, object, count, None) }
     fn cudaGraphRetainUserObject(graph: Graph, object: UserObject, count: u32, moves: u32) {
-        context()?.retain_user_object(object, count, Some(graph))?;
-        if moves == 0 { Ok(()) } else { context()?.release_user_object(object, count, None) }
+        user_objects::retain(context()?, object, count, Some(graph))?;
+        if moves == 0 { Ok(()) } else { user_objects::release(context()?, object, count, None) }
     }
-    fn cudaGraphReleaseUserObject(graph: Graph, object: UserObject, count: u32) { context()?.release_user_object(object, count, Some(graph)) }
+    fn cudaGraphReleaseUserObject(graph: Graph, object: UserObject, count: u32) { user_objects::release(context()?, object, count, Some(graph)) }
 }

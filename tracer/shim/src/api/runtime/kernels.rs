@@ -4,13 +4,12 @@ use std::cell::RefCell;
 
 use super::{call, context, only_device, registry, version};
 use crate::api::abi::{CDim3, In, Out, entry_points};
-use crate::context::{Event, Function, Launch, Stream};
+use crate::context::{Event, Function, Launch, Stream, events, launch, modules};
 use crate::device;
 use crate::error::{Error, Result, valid};
+use crate::host::Pointer;
 
-/// The launch attributes that change what a launch does, by CUDA's numbers. The others are hints.
-const COOPERATIVE: u32 = 2;
-const CLUSTER_EXTENT: u32 = 4;
+/// The launch attributes that name an event to record, by CUDA's numbers.
 const PROGRAMMATIC_EVENT: u32 = 7;
 const COMPLETION_EVENT: u32 = 12;
 
@@ -37,10 +36,10 @@ struct ExtendedConfiguration {
 #[derive(Clone, Copy)]
 #[repr(C)]
 struct DeviceLaunch {
-    function: u64,
+    function: Pointer,
     grid: CDim3,
     block: CDim3,
-    arguments: In<u64>,
+    arguments: In<Pointer>,
     shared_bytes: u64,
     stream: Stream,
 }
@@ -76,10 +75,10 @@ thread_local! {
 
 /// A launch of the kernel that a host function stands for.
 pub(super) fn describe(
-    function: u64,
+    function: Pointer,
     configuration: Configuration,
-    arguments: In<u64>,
-    extra: In<u64>,
+    arguments: In<Pointer>,
+    extra: In<Pointer>,
 ) -> Result<Launch> {
     let (function, Configuration { grid, block, shared_bytes, .. }) =
         (registry::function(function)?, configuration);
@@ -90,13 +89,19 @@ pub(super) fn describe(
         grid: grid.into(),
         block: block.into(),
         shared_bytes,
-        cooperative: false,
         arguments,
+        ..Launch::default()
     })
 }
 
-fn launch(function: u64, configuration: Configuration, arguments: In<u64>, cooperative: bool) -> Result {
-    context()?.launch(
+fn start(
+    function: Pointer,
+    configuration: Configuration,
+    arguments: In<Pointer>,
+    cooperative: bool,
+) -> Result {
+    launch::enqueue(
+        context()?,
         Launch { cooperative, ..describe(function, configuration, arguments, In::NULL)? },
         configuration.stream,
     )
@@ -108,26 +113,17 @@ pub(crate) fn launch_with_attributes(
     stream: Stream,
     attributes: &[LaunchAttribute],
 ) -> Result {
-    let mut events = Vec::new();
-    for &LaunchAttribute { id, value: [first, second, ..] } in attributes {
-        match id {
-            COOPERATIVE => launch.cooperative = first as u32 != 0,
-            CLUSTER_EXTENT
-                if [first as u32, (first >> 32) as u32, second as u32].iter().any(|&size| size > 1) =>
-            {
-                crate::process::fail("cannot run a launch in clusters of thread blocks");
-                return Err(Error::NotSupported);
-            }
-            PROGRAMMATIC_EVENT | COMPLETION_EVENT => events.push(Event(first)),
-            _ => {}
-        }
+    let mut to_record = Vec::new();
+    for &LaunchAttribute { id, value } in attributes {
+        launch.set_attribute(id, value)?;
+        to_record.extend(matches!(id, PROGRAMMATIC_EVENT | COMPLETION_EVENT).then_some(Event(value[0])));
     }
-    context()?.launch(launch, stream)?;
-    events.into_iter().try_for_each(|event| context()?.record_event(event, stream, 0))
+    launch::enqueue(context()?, launch, stream)?;
+    to_record.into_iter().try_for_each(|event| events::record(context()?, event, stream, 0))
 }
 
-fn occupancy(out: Out<u32>, function: u64, threads: u32, shared_bytes: u64) -> Result {
-    out.set(context()?.occupancy(registry::function(function)?, threads, shared_bytes)?)
+fn occupancy(out: Out<u32>, function: Pointer, threads: u32, shared_bytes: u64) -> Result {
+    out.set(modules::occupancy(context()?, registry::function(function)?, threads, shared_bytes)?)
 }
 
 entry_points! { via call;
@@ -140,40 +136,41 @@ entry_points! { via call;
         grid.set(top.grid).and(block.set(top.block)).and(shared_bytes.set(top.shared_bytes)).and(stream.set(top.stream))
     }
 
-    fn cudaLaunchKernel | cudaLaunchKernel_ptsz(function: u64, grid: CDim3, block: CDim3, arguments: In<u64>, shared_bytes: u64, stream: Stream) {
-        launch(function, Configuration { grid, block, shared_bytes, stream }, arguments, false)
+    fn cudaLaunchKernel | cudaLaunchKernel_ptsz(function: Pointer, grid: CDim3, block: CDim3, arguments: In<Pointer>, shared_bytes: u64, stream: Stream) {
+        start(function, Configuration { grid, block, shared_bytes, stream }, arguments, false)
     }
     // The program keeps this handle across resets, so it is just the host function.
-    fn __cudaGetKernel(out: Out<u64>, function: u64) { out.set(function) }
-    fn __cudaLaunchKernel | __cudaLaunchKernel_ptsz(function: u64, grid: CDim3, block: CDim3, arguments: In<u64>, shared_bytes: u64, stream: Stream) {
-        launch(function, Configuration { grid, block, shared_bytes, stream }, arguments, false)
+    fn __cudaGetKernel(out: Out<Pointer>, function: Pointer) { out.set(function) }
+    fn __cudaLaunchKernel | __cudaLaunchKernel_ptsz(function: Pointer, grid: CDim3, block: CDim3, arguments: In<Pointer>, shared_bytes: u64, stream: Stream) {
+        start(function, Configuration { grid, block, shared_bytes, stream }, arguments, false)
     }
     fn cudaLaunchCooperativeKernel | cudaLaunchCooperativeKernel_ptsz(
-        function: u64, grid: CDim3, block: CDim3, arguments: In<u64>, shared_bytes: u64, stream: Stream,
+        function: Pointer, grid: CDim3, block: CDim3, arguments: In<Pointer>, shared_bytes: u64, stream: Stream,
     ) {
-        launch(function, Configuration { grid, block, shared_bytes, stream }, arguments, true)
+        start(function, Configuration { grid, block, shared_bytes, stream }, arguments, true)
     }
     fn cudaLaunchCooperativeKernelMultiDevice(launches: In<DeviceLaunch>, devices: u32, _flags: u32) {
         valid(devices == 1)?;
         let DeviceLaunch { function, grid, block, arguments, shared_bytes, stream } = launches.get()?;
-        launch(function, Configuration { grid, block, shared_bytes, stream }, arguments, true)
+        start(function, Configuration { grid, block, shared_bytes, stream }, arguments, true)
     }
-    fn cudaLaunchKernelExC | cudaLaunchKernelExC_ptsz(configuration: In<ExtendedConfiguration>, function: u64, arguments: In<u64>) {
+    fn cudaLaunchKernelExC | cudaLaunchKernelExC_ptsz(configuration: In<ExtendedConfiguration>, function: Pointer, arguments: In<Pointer>) {
         let ExtendedConfiguration { basic, attributes, attribute_count } = configuration.get()?;
         launch_with_attributes(describe(function, basic, arguments, In::NULL)?, basic.stream, &attributes.to_vec(attribute_count as usize)?)
     }
 
-    fn cudaGetKernel(out: Out<Function>, function: u64) { out.set(registry::function(function)?) }
-    fn cudaGetFuncBySymbol(out: Out<Function>, function: u64) { out.set(registry::function(function)?) }
-    fn cudaFuncGetName(out: Out<u64>, function: u64) { out.set(context()?.function_name(registry::function(function)?)?) }
-    fn cudaFuncGetParamInfo(function: u64, index: usize, offset: Out<usize>, bytes: Out<usize>) {
-        let parameters = context()?.parameters(registry::function(function)?)?;
+    fn cudaGetKernel(out: Out<Function>, function: Pointer) { out.set(registry::function(function)?) }
+    fn cudaGetFuncBySymbol(out: Out<Function>, function: Pointer) { out.set(registry::function(function)?) }
+    fn cudaFuncGetName(out: Out<u64>, function: Pointer) { out.set(modules::lend_function_name(context()?, registry::function(function)?)?) }
+    fn cudaFuncGetParamInfo(function: Pointer, index: usize, offset: Out<usize>, bytes: Out<usize>) {
+        let parameters = modules::parameters(context()?, registry::function(function)?)?;
         let parameter = parameters.get(index).ok_or(Error::InvalidValue)?;
         bytes.offer(parameter.len());
         offset.set(parameter.start as usize)
     }
-    fn cudaFuncGetAttributes(out: Out<FunctionAttributes>, function: u64) {
-        let info = context()?.function_info(registry::function(function)?)?;
+    fn cudaFuncGetParamCount(function: Pointer, out: Out<usize>) { out.set(modules::parameters(context()?, registry::function(function)?)?.len()) }
+    fn cudaFuncGetAttributes(out: Out<FunctionAttributes>, function: Pointer) {
+        let info = modules::function_info(context()?, registry::function(function)?)?;
         if version::linked() >= 12_000 {
             // The fields about clusters follow.
             out.cast().set([0u8; 144])?;
@@ -185,26 +182,26 @@ entry_points! { via call;
             max_threads: info.max_threads,
             registers: info.registers,
             ptx_version: info.capability,
-            binary_version: info.capability.max(device::CAPABILITY),
+            binary_version: info.capability.max(device::capability::current()),
             caches_globals_in_l1: 0,
             max_dynamic_shared_bytes: info.max_dynamic_shared_bytes,
             carveout: info.carveout,
         })
     }
-    fn cudaFuncSetAttribute(function: u64, id: u32, value: i32) { context()?.set_function_attribute(registry::function(function)?, id, value) }
-    fn cudaKernelSetAttributeForDevice(function: u64, id: u32, value: i32, device: i32) {
-        only_device(device).and_then(|()| context()?.set_function_attribute(registry::function(function)?, id, value))
+    fn cudaFuncSetAttribute(function: Pointer, id: u32, value: i32) { modules::set_function_attribute(context()?, registry::function(function)?, id, value) }
+    fn cudaKernelSetAttributeForDevice(function: Pointer, id: u32, value: i32, device: i32) {
+        only_device(device).and_then(|()| modules::set_function_attribute(context()?, registry::function(function)?, id, value))
     }
-    fn cudaFuncSetCacheConfig(function: u64, config: u32) { context()?.set_cache_config(registry::function(function)?, config) }
-    fn cudaFuncSetSharedMemConfig(function: u64, config: u32) { registry::function(function).and(valid(config <= 2)) }
+    fn cudaFuncSetCacheConfig(function: Pointer, config: u32) { modules::set_cache_config(context()?, registry::function(function)?, config) }
+    fn cudaFuncSetSharedMemConfig(function: Pointer, config: u32) { registry::function(function).and(valid(config <= 2)) }
 
-    fn cudaOccupancyMaxActiveBlocksPerMultiprocessor(out: Out<u32>, function: u64, threads: u32, shared_bytes: u64) {
+    fn cudaOccupancyMaxActiveBlocksPerMultiprocessor(out: Out<u32>, function: Pointer, threads: u32, shared_bytes: u64) {
         occupancy(out, function, threads, shared_bytes)
     }
-    fn cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags(out: Out<u32>, function: u64, threads: u32, shared_bytes: u64, flags: u32) {
+    fn cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags(out: Out<u32>, function: Pointer, threads: u32, shared_bytes: u64, flags: u32) {
         valid(flags <= 1).and_then(|()| occupancy(out, function, threads, shared_bytes))
     }
-    fn cudaOccupancyAvailableDynamicSMemPerBlock(out: Out<u64>, function: u64, blocks: u32, threads: u32) {
-        out.set(context()?.available_shared_bytes(registry::function(function)?, blocks, threads)?)
+    fn cudaOccupancyAvailableDynamicSMemPerBlock(out: Out<u64>, function: Pointer, blocks: u32, threads: u32) {
+        out.set(modules::available_shared_bytes(context()?, registry::function(function)?, blocks, threads)?)
     }
 }

@@ -1,9 +1,9 @@
-//! Hints about managed memory. Nothing migrates here, so they are checked and remembered, no more.
+//! Prefetches of managed memory, and advice on it.
 
 use super::memory::NO_DEVICE;
 use super::{call, context, only_device, version};
 use crate::api::abi::{In, Out, Word, entry_points};
-use crate::context::{Stream, Task};
+use crate::context::{Stream, Task, managed, streams};
 use crate::error::{Error, Result, valid};
 
 /// CUDA's number for the host, where it takes a device's.
@@ -51,12 +51,7 @@ impl MemoryLocation {
 }
 
 fn prefetch(address: u64, bytes: u64, to: MemoryLocation, stream: Stream) -> Result {
-    let processor = to.processor()?;
-    context()?.stream_info(stream, |_| ())?;
-    context()?.advice(address, bytes, |advice| {
-        advice.prefetched_to = Some(processor);
-        Ok(())
-    })
+    managed::prefetch(context()?, address, bytes, to.processor()?, stream)
 }
 
 /// Prefetches ranges. Each place in `to` holds from the range that `starts` gives for it.
@@ -74,7 +69,7 @@ fn prefetch_batch(
 }
 
 fn advise(address: u64, bytes: u64, what: u32, location: MemoryLocation) -> Result {
-    context()?.advice(address, bytes, |advice| {
+    managed::advice(context()?, address, bytes, |advice| {
         match what {
             1 | 2 => advice.read_mostly = what == 1,
             3 => advice.preferred = Some(location.processor()?),
@@ -87,7 +82,7 @@ fn advise(address: u64, bytes: u64, what: u32, location: MemoryLocation) -> Resu
 }
 
 fn range_attribute(out: Out<i32>, out_bytes: usize, attribute: u32, address: u64, bytes: u64) -> Result {
-    let advice = context()?.advice(address, bytes, |advice| Ok(*advice))?;
+    let advice = managed::advice(context()?, address, bytes, |advice| Ok(*advice))?;
     let kind = |processor: Option<i32>| {
         processor.map_or(0, |id| if id == HOST { LOCATION_HOST } else { LOCATION_DEVICE }) as i32
     };
@@ -134,7 +129,7 @@ entry_points! { via call;
     }
     // Discarded memory may hold anything, so it may as well keep its contents.
     fn cudaMemDiscardBatchAsync | cudaMemDiscardBatchAsync_ptsz(addresses: In<u64>, sizes: In<u64>, count: usize) {
-        (0..count).try_for_each(|index| context()?.advice(addresses.at(index)?, sizes.at(index)?, |_| Ok(())))
+        (0..count).try_for_each(|index| managed::advice(context()?, addresses.at(index)?, sizes.at(index)?, |_| Ok(())))
     }
     fn cudaMemAdvise(address: u64, bytes: u64, what: u32, location: Word) { advise(address, bytes, what, MemoryLocation::of(location)) }
     fn cudaMemAdvise_v2(address: u64, bytes: u64, what: u32, location: MemoryLocation) { advise(address, bytes, what, location) }
@@ -146,7 +141,7 @@ entry_points! { via call;
     }
     fn cudaStreamAttachMemAsync | cudaStreamAttachMemAsync_ptsz(stream: Stream, address: u64, bytes: u64, flags: u32) {
         valid(matches!(flags, 1 | 2 | 4))?;
-        context()?.advice(address, bytes.max(1), |_| Ok(()))?;
-        context()?.enqueue(Task::Empty, stream)
+        managed::advice(context()?, address, bytes.max(1), |_| Ok(()))?;
+        streams::enqueue(context()?, Task::Empty, stream)
     }
 }

@@ -8,6 +8,7 @@
 pub(crate) mod arrays;
 mod copies;
 mod device;
+mod execution_contexts;
 mod graph_nodes;
 mod graph_parameters;
 mod graphs;
@@ -26,7 +27,7 @@ use std::ffi::c_char;
 
 use super::{driver, legacy};
 use crate::api::abi::Body;
-use crate::context::Context;
+use crate::context::{Context, threads};
 use crate::error::{self, Error, Result, ensure, status};
 use crate::loader::version;
 use crate::process;
@@ -38,7 +39,7 @@ thread_local! {
 /// Runs an entry point's body, and keeps a failure for `cudaGetLastError`.
 pub(crate) fn call(body: Body) -> u32 {
     driver::use_primary_context();
-    let result = process::guard(body);
+    let result = threads::in_call(|| process::guard(body));
     let status = legacy::errors::for_program(status(result));
     if !matches!(result, Ok(()) | Err(Error::NotReady)) {
         LAST_ERROR.set(status);

@@ -3,8 +3,9 @@
 use super::managed::MemoryLocation;
 use super::{call, context, only_device};
 use crate::api::abi::{In, Out, entry_points};
-use crate::context::{Pool, PoolInfo, Stream, unsupported};
+use crate::context::{Pool, PoolInfo, Stream, pools};
 use crate::error::{Error, Result, valid};
+use crate::process::unsupported;
 
 /// The only kind of allocation that pools make.
 const PINNED: u32 = 1;
@@ -84,52 +85,52 @@ fn set_attribute(pool: &mut PoolInfo, attribute: u32, value: In<u64>) -> Result 
 
 entry_points! { via call;
     fn cudaMallocAsync | cudaMallocAsync_ptsz(out: Out<u64>, bytes: u64, stream: Stream) {
-        out.required()?.set(context()?.allocate_async(bytes, None, stream)?)
+        out.required()?.set(pools::allocate(context()?, bytes, None, stream)?)
     }
     fn cudaMallocFromPoolAsync | cudaMallocFromPoolAsync_ptsz(out: Out<u64>, bytes: u64, pool: Pool, stream: Stream) {
-        out.required()?.set(context()?.allocate_async(bytes, Some(pool), stream)?)
+        out.required()?.set(pools::allocate(context()?, bytes, Some(pool), stream)?)
     }
-    fn cudaFreeAsync | cudaFreeAsync_ptsz(address: u64, stream: Stream) { context()?.free_async(address, stream) }
+    fn cudaFreeAsync | cudaFreeAsync_ptsz(address: u64, stream: Stream) { pools::free(context()?, address, stream) }
 
     fn cudaMemPoolCreate(out: Out<Pool>, properties: In<PoolProperties>) {
         let properties = properties.get()?;
         properties.check()?;
-        out.required()?.set(context()?.create_pool(properties.max_bytes))
+        out.required()?.set(pools::create(context()?, properties.max_bytes))
     }
-    fn cudaMemPoolDestroy(pool: Pool) { context()?.destroy_pool(pool) }
-    fn cudaMemPoolTrimTo(pool: Pool, keep: u64) { context()?.pool_info(pool, |pool| pool.trim(keep)) }
+    fn cudaMemPoolDestroy(pool: Pool) { pools::destroy(context()?, pool) }
+    fn cudaMemPoolTrimTo(pool: Pool, keep: u64) { pools::info(context()?, pool, |pool| pool.trim(keep)) }
     fn cudaMemPoolGetAttribute(pool: Pool, attribute: u32, out: Out<u64>) {
-        context()?.pool_info(pool, |pool| get_attribute(pool, attribute, out))?
+        pools::info(context()?, pool, |pool| get_attribute(pool, attribute, out))?
     }
     fn cudaMemPoolSetAttribute(pool: Pool, attribute: u32, value: In<u64>) {
-        context()?.pool_info(pool, |pool| set_attribute(pool, attribute, value))?
+        pools::info(context()?, pool, |pool| set_attribute(pool, attribute, value))?
     }
     fn cudaMemPoolSetAccess(pool: Pool, accesses: In<Access>, count: usize) {
-        context()?.pool_info(pool, |_| ())?;
+        pools::info(context()?, pool, |_| ())?;
         accesses.to_vec(count)?.iter().try_for_each(|access| access.location.require_device().and(valid(access.flags == READ_WRITE)))
     }
     fn cudaMemPoolGetAccess(out: Out<u32>, pool: Pool, location: In<MemoryLocation>) {
-        context()?.pool_info(pool, |_| out.set(location.get()?.require_device().map_or(0, |()| READ_WRITE)))?
+        pools::info(context()?, pool, |_| out.set(location.get()?.require_device().map_or(0, |()| READ_WRITE)))?
     }
 
     fn cudaDeviceGetDefaultMemPool(out: Out<Pool>, device: i32) { only_device(device).and_then(|()| out.set(Pool::DEFAULT)) }
-    fn cudaDeviceGetMemPool(out: Out<Pool>, device: i32) { only_device(device).and_then(|()| out.set(context()?.current_pool(None)?)) }
-    fn cudaDeviceSetMemPool(device: i32, pool: Pool) { only_device(device).and_then(|()| context()?.current_pool(Some(pool)).map(drop)) }
+    fn cudaDeviceGetMemPool(out: Out<Pool>, device: i32) { only_device(device).and_then(|()| out.set(pools::current(context()?, None)?)) }
+    fn cudaDeviceSetMemPool(device: i32, pool: Pool) { only_device(device).and_then(|()| pools::current(context()?, Some(pool)).map(drop)) }
     fn cudaMemGetDefaultMemPool(out: Out<Pool>, location: In<MemoryLocation>, kind: u32) {
         check_kind(location.get()?, kind).and_then(|()| out.set(Pool::DEFAULT))
     }
     fn cudaMemGetMemPool(out: Out<Pool>, location: In<MemoryLocation>, kind: u32) {
-        check_kind(location.get()?, kind).and_then(|()| out.set(context()?.current_pool(None)?))
+        check_kind(location.get()?, kind).and_then(|()| out.set(pools::current(context()?, None)?))
     }
     fn cudaMemSetMemPool(location: In<MemoryLocation>, kind: u32, pool: Pool) {
-        check_kind(location.get()?, kind).and_then(|()| context()?.current_pool(Some(pool)).map(drop))
+        check_kind(location.get()?, kind).and_then(|()| pools::current(context()?, Some(pool)).map(drop))
     }
 
-    fn cudaDeviceGraphMemTrim(device: i32) { only_device(device).and(context()).map(|context| context.graph_memory_info(|pool| pool.trim(0))) }
+    fn cudaDeviceGraphMemTrim(device: i32) { only_device(device).and(context()).map(|context| pools::graph_memory_info(context, |pool| pool.trim(0))) }
     fn cudaDeviceGetGraphMemAttribute(device: i32, attribute: u32, out: Out<u64>) {
-        context()?.graph_memory_info(|pool| get_attribute(pool, graph_attribute(device, attribute)?, out))
+        pools::graph_memory_info(context()?, |pool| get_attribute(pool, graph_attribute(device, attribute)?, out))
     }
     fn cudaDeviceSetGraphMemAttribute(device: i32, attribute: u32, value: In<u64>) {
-        context()?.graph_memory_info(|pool| set_attribute(pool, graph_attribute(device, attribute)?, value))
+        pools::graph_memory_info(context()?, |pool| set_attribute(pool, graph_attribute(device, attribute)?, value))
     }
 }

@@ -2,9 +2,9 @@
 
 use super::{call, only_device, version};
 use crate::api::abi::{Out, entry_points};
-use crate::context::Context;
+use crate::context::{Context, questions};
+use crate::device;
 use crate::error::Result;
-use crate::{device, process};
 
 /// A run of fields in the struct.
 enum Fields {
@@ -72,7 +72,7 @@ fn properties(major: u32, name: &str, attribute: &dyn Fn(u32) -> Result<u32>) ->
         bytes.extend(device::UUID);
         bytes.resize(288, 0);
     }
-    bytes.extend(device::MEMORY_BYTES.to_le_bytes());
+    bytes.extend(device::design().memory_bytes.to_le_bytes());
     for (fields, _) in LAYOUT.iter().filter(|(_, (first, end))| (*first..*end).contains(&major)) {
         let (width, attributes) = match fields {
             Ints(attributes) => (4, attributes),
@@ -90,7 +90,7 @@ fn get_properties(out: Out<u8>, device: i32, major: u32) -> Result {
     out.required()?;
     only_device(device)?;
     let context = Context::get()?;
-    out.set_all(&properties(major, &process::settings().device.name, &|id| context.attribute(id))?)
+    out.set_all(&properties(major, &device::design().name, &|id| questions::attribute(context, id))?)
 }
 
 entry_points! { via call;
@@ -101,7 +101,7 @@ entry_points! { via call;
     fn cudaGetDeviceProperties_v2(out: Out<u8>, device: i32) { get_properties(out, device, 12) }
     fn cudaDeviceGetAttribute(out: Out<u32>, id: u32, device: i32) {
         only_device(device)?;
-        out.set(Context::get()?.attribute(id)?)
+        out.set(questions::attribute(Context::get()?, id)?)
     }
 }
 

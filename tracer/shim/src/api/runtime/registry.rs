@@ -9,29 +9,41 @@ use std::sync::{Mutex, MutexGuard};
 use super::context;
 use crate::api::abi::Text;
 use crate::code::{self, LoadError};
-use crate::context::{Allocation, Context, Function, MemoryKind, Module};
+use crate::context::{Allocation, Context, Function, MemoryKind, Module, memory, modules};
+use crate::device::capability;
 use crate::error::{Error, Result};
-use crate::image::Image;
-use crate::{host, process};
+use crate::host::Pointer;
+use crate::image::{self, Image};
+use crate::loader::patch;
+use crate::process;
 
-static REGISTRY: Mutex<Registry> =
-    Mutex::new(Registry { binaries: BTreeMap::new(), kernels: BTreeMap::new(), variables: BTreeMap::new() });
+static REGISTRY: Mutex<Registry> = Mutex::new(Registry {
+    binaries: BTreeMap::new(),
+    kernels: BTreeMap::new(),
+    variables: BTreeMap::new(),
+    host_functions: BTreeMap::new(),
+});
 
 struct Registry {
     /// By the handle that registration returned.
     binaries: BTreeMap<u64, Binary>,
     /// By host address.
-    kernels: BTreeMap<u64, Symbol>,
-    variables: BTreeMap<u64, Symbol>,
+    kernels: BTreeMap<Pointer, Symbol>,
+    variables: BTreeMap<Pointer, Symbol>,
+    /// The host address of each kernel that has been used.
+    host_functions: BTreeMap<Function, Pointer>,
 }
 
+#[derive(Default)]
 struct Binary {
-    address: u64,
+    code: Pointer,
     /// Toolkits that mark the end of registration no longer let a symbol be given by its name.
     is_modern: bool,
     loaded: Option<Result<Module>>,
+    /// The host addresses of its kernels and variables.
+    symbols: Vec<Pointer>,
     /// Where the host keeps its pointer to each managed variable.
-    managed: Vec<(u64, String)>,
+    managed: Vec<(Pointer, String)>,
 }
 
 #[derive(Clone)]
@@ -45,49 +57,57 @@ fn registry() -> MutexGuard<'static, Registry> {
 }
 
 /// Loads an image, and makes the recording fail if that is not possible.
-fn load(context: &Context, address: u64) -> Result<Module> {
-    Image::at(address)
+fn load(context: &Context, code: Pointer) -> Result<Module> {
+    Image::at(code)
         .map_err(LoadError::from)
-        .and_then(|image| context.load_module(image))
+        .and_then(|image| modules::load(context, image))
         .map_err(LoadError::report)
 }
 
 impl Registry {
+    fn binary(&mut self, handle: u64) -> Result<&mut Binary> {
+        self.binaries.get_mut(&handle).ok_or(Error::InvalidResourceHandle)
+    }
+
+    fn symbol(&mut self, binary: u64, host_address: Pointer, name: Text) -> Result<Symbol> {
+        self.binary(binary)?.symbols.push(host_address);
+        Ok(Symbol { binary, name: name.get()? })
+    }
+
     fn module(&mut self, context: &Context, binary: u64) -> Result<Module> {
-        let binary = self.binaries.get_mut(&binary).ok_or(Error::InvalidResourceHandle)?;
-        if let Some(loaded) = binary
-            .loaded
-            .filter(|loaded| loaded.is_err() || loaded.is_ok_and(|module| context.is_loaded(module)))
-        {
+        let binary = self.binary(binary)?;
+        if let Some(loaded) = binary.loaded.filter(|loaded| {
+            loaded.is_err() || loaded.is_ok_and(|module| modules::is_loaded(context, module))
+        }) {
             return loaded;
         }
-        let module = (*binary.loaded.insert(load(context, binary.address)))?;
+        let module = (*binary.loaded.insert(load(context, binary.code)))?;
         for (pointer, name) in &binary.managed {
-            host::write(*pointer, &context.variable(module, name)?.address.to_le_bytes());
+            pointer.write(&modules::variable(context, module, name)?.address.to_le_bytes());
         }
         Ok(module)
     }
 
     /// The symbol at a host address or, in an old program, the one whose name is there.
-    fn find<'a>(&self, symbols: &'a BTreeMap<u64, Symbol>, address: u64) -> Option<&'a Symbol> {
-        symbols.get(&address).or_else(|| {
+    fn find<'a>(&self, symbols: &'a BTreeMap<Pointer, Symbol>, pointer: Pointer) -> Option<&'a Symbol> {
+        symbols.get(&pointer).or_else(|| {
             let is_old =
                 |symbol: &&Symbol| self.binaries.get(&symbol.binary).is_some_and(|binary| !binary.is_modern);
             let mut old = symbols.values().filter(is_old).peekable();
-            old.peek().filter(|_| address != 0 && host::is_mapped(address, 1))?;
-            let name = host::text(address);
+            old.peek().filter(|_| !pointer.is_null() && pointer.is_mapped(1))?;
+            let name = pointer.text();
             old.find(|symbol| symbol.name == name || process::demangled(&symbol.name) == name)
         })
     }
 }
 
 /// The kernel that a host function stands for. A handle from the driver or a library stands for itself.
-pub(crate) fn function(address: u64) -> Result<Function> {
-    let (context, mut registry) = (context()?, registry());
-    if context.function_name(Function(address)).is_ok() {
-        return Ok(Function(address));
+pub(crate) fn function(pointer: Pointer) -> Result<Function> {
+    let (context, mut registry, handle) = (context()?, registry(), Function(pointer.address()));
+    if modules::lend_function_name(context, handle).is_ok() {
+        return Ok(handle);
     }
-    let Some(Symbol { binary, name }) = registry.find(&registry.kernels, address).cloned() else {
+    let Some(Symbol { binary, name }) = registry.find(&registry.kernels, pointer).cloned() else {
         let known = code::list_kernels(registry.kernels.values().map(|kernel| &kernel.name));
         process::tell_once(format_args!(
             "the program used a pointer that is not a registered kernel; {known}"
@@ -95,39 +115,31 @@ pub(crate) fn function(address: u64) -> Result<Function> {
         return Err(Error::InvalidDeviceFunction);
     };
     let module = registry.module(context, binary)?;
-    context.function(module, &name).map_err(|_| {
-        let known = code::list_kernels(context.kernel_names(module).unwrap_or_default());
+    let function = modules::function(context, module, &name).map_err(|_| {
+        let known = code::list_kernels(modules::kernel_names(context, module).unwrap_or_default());
         process::fail(format_args!("the program's PTX lacks the kernel {name}; {known}"));
         Error::InvalidDeviceFunction
-    })
+    })?;
+    registry.host_functions.insert(function, pointer);
+    Ok(function)
 }
 
 /// The host function that stands for a kernel, or else the kernel's handle.
-pub(super) fn host_function(function: Function) -> Result<u64> {
-    let (context, registry) = (context()?, registry());
-    let stands_for_it = |symbol: &Symbol| {
-        let module = registry.binaries.get(&symbol.binary).and_then(|binary| binary.loaded?.ok());
-        module.is_some_and(|module| context.function(module, &symbol.name) == Ok(function))
-    };
-    let name = host::text(context.function_name(function)?);
-    let mut kernels = registry.kernels.iter();
-    Ok(kernels
-        .find(|(_, symbol)| symbol.name == name && stands_for_it(symbol))
-        .map_or(function.0, |(&address, _)| address))
+pub(super) fn host_function(function: Function) -> u64 {
+    registry().host_functions.get(&function).map_or(function.0, |pointer| pointer.address())
 }
 
 /// The device variable that a host variable stands for.
-pub(crate) fn variable(address: u64) -> Result<Allocation> {
-    let (context, mut registry) = (context()?, registry());
-    let managed = context
-        .allocation(address)
+pub(crate) fn variable(pointer: Pointer) -> Result<Allocation> {
+    let (context, mut registry, address) = (context()?, registry(), pointer.address());
+    let managed = memory::find(context, address)
         .filter(|found| found.kind == MemoryKind::ManagedVariable && found.address == address);
     if let Some(managed) = managed {
         return Ok(managed);
     }
     let Symbol { binary, name } =
-        registry.find(&registry.variables, address).ok_or(Error::InvalidSymbol)?.clone();
-    context.variable(registry.module(context, binary)?, &name).map_err(|_| Error::InvalidSymbol)
+        registry.find(&registry.variables, pointer).ok_or(Error::InvalidSymbol)?.clone();
+    modules::variable(context, registry.module(context, binary)?, &name).map_err(|_| Error::InvalidSymbol)
 }
 
 /// Resets the device. Managed variables keep their values, as on a GPU, and the host is pointed at
@@ -138,17 +150,14 @@ pub(crate) fn reset(context: &Context) -> Result {
     let mut kept = Vec::new();
     for (&handle, binary) in &registry.binaries {
         let Some(Ok(module)) = binary.loaded else { continue };
-        for (pointer, variable) in binary
-            .managed
-            .iter()
-            .flat_map(|(pointer, name)| Ok::<_, Error>((*pointer, context.variable(module, name)?)))
-        {
-            kept.push((handle, pointer, host::read(variable.address, variable.bytes)));
+        for (pointer, name) in &binary.managed {
+            let Ok(variable) = modules::variable(context, module, name) else { continue };
+            kept.push((handle, *pointer, pointer.follow().with_bytes(variable.bytes, <[u8]>::to_vec)));
         }
     }
     context.reset();
     kept.into_iter().try_for_each(|(handle, pointer, value)| {
-        registry.module(context, handle).map(|_| host::write(host::word(pointer), &value))
+        registry.module(context, handle).map(|_| pointer.follow().write(&value))
     })
 }
 
@@ -158,16 +167,19 @@ fn register(body: impl FnOnce(&mut Registry) -> Result) {
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn __cudaRegisterFatBinary(address: u64) -> u64 {
+extern "C" fn __cudaRegisterFatBinary(code: Pointer) -> u64 {
     // The caller may look through the handle, at the address that it gave.
-    let handle = Box::into_raw(Box::new(address)) as u64;
+    let handle = Box::into_raw(Box::new(code)) as u64;
     register(|registry| {
-        registry
-            .binaries
-            .insert(handle, Binary { address, is_modern: false, loaded: None, managed: Vec::new() });
+        registry.binaries.insert(handle, Binary { code, ..Binary::default() });
+        // A library may carry PTX for GPUs beyond those that we emulate, and never use it.
+        let matters =
+            |&needed: &u32| needed <= image::NEWEST_EMULATED || patch::is_in_program(code.address());
+        let _refused_once_it_is_used =
+            image::capability_needed_by(code).filter(matters).map(capability::require);
         if process::settings().dump_ptx.is_some() {
             // Reading dumps the PTX, of unused kernels too. An error counts only once the binary is used.
-            let _ = Image::at(address);
+            let _ = Image::at(code);
         }
         Ok(())
     });
@@ -176,45 +188,47 @@ extern "C" fn __cudaRegisterFatBinary(address: u64) -> u64 {
 
 #[unsafe(no_mangle)]
 extern "C" fn __cudaRegisterFatBinaryEnd(binary: u64) {
-    register(|registry| {
-        registry.binaries.get_mut(&binary).map(|binary| binary.is_modern = true).ok_or(Error::InvalidValue)
-    });
+    register(|registry| registry.binary(binary).map(|binary| binary.is_modern = true));
 }
 
 /// The module stays loaded, since queued work may need it and the process is usually ending.
 #[unsafe(no_mangle)]
 extern "C" fn __cudaUnregisterFatBinary(binary: u64) {
     register(|registry| {
-        registry.binaries.remove(&binary);
-        registry.kernels.retain(|_, symbol| symbol.binary != binary);
-        registry.variables.retain(|_, symbol| symbol.binary != binary);
+        for pointer in registry.binaries.remove(&binary).unwrap_or_default().symbols {
+            for symbols in [&mut registry.kernels, &mut registry.variables] {
+                // A template's host function may stand for the copy in another binary by now.
+                if symbols.get(&pointer).is_some_and(|symbol| symbol.binary == binary) {
+                    symbols.remove(&pointer);
+                }
+            }
+        }
         Ok(())
     });
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn __cudaRegisterFunction(binary: u64, host_function: u64, _: u64, name: Text) {
-    register(|registry| {
-        name.get().map(|name| _ = registry.kernels.insert(host_function, Symbol { binary, name }))
-    });
-}
-
-#[unsafe(no_mangle)]
-pub(crate) extern "C" fn __cudaRegisterVar(binary: u64, host_variable: u64, _: u64, name: Text) {
-    register(|registry| {
-        name.get().map(|name| _ = registry.variables.insert(host_variable, Symbol { binary, name }))
-    });
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn __cudaRegisterManagedVar(binary: u64, host_pointer: u64, _: u64, name: Text) {
+extern "C" fn __cudaRegisterFunction(binary: u64, host_function: Pointer, _: u64, name: Text) {
     register(|registry| {
         registry
-            .binaries
-            .get_mut(&binary)
-            .ok_or(Error::InvalidValue)?
-            .managed
-            .push((host_pointer, name.get()?));
+            .symbol(binary, host_function, name)
+            .map(|symbol| _ = registry.kernels.insert(host_function, symbol))
+    });
+}
+
+#[unsafe(no_mangle)]
+pub(crate) extern "C" fn __cudaRegisterVar(binary: u64, host_variable: Pointer, _: u64, name: Text) {
+    register(|registry| {
+        registry
+            .symbol(binary, host_variable, name)
+            .map(|symbol| _ = registry.variables.insert(host_variable, symbol))
+    });
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn __cudaRegisterManagedVar(binary: u64, host_pointer: Pointer, _: u64, name: Text) {
+    register(|registry| {
+        registry.binary(binary)?.managed.push((host_pointer, name.get()?));
         Ok(())
     });
 }

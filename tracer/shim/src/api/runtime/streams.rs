@@ -2,12 +2,11 @@
 
 use super::{call, context, version};
 use crate::api::abi::{In, Out, Word, entry_points};
-use crate::context::{Context, Event, Graph, Node, Stream, Task};
+use crate::context::launch::PRIORITY;
+use crate::context::{Event, Graph, Node, Stream, Task, capture, events, streams};
+use crate::device;
 use crate::error::{Error, Result, valid};
 use crate::worker::HostCall;
-
-/// The attribute that is a stream's priority.
-const PRIORITY: u32 = 8;
 
 /// Where `cudaStreamGetCaptureInfo` puts its answers.
 struct CaptureAnswers {
@@ -26,7 +25,7 @@ impl CaptureAnswers {
     }
 
     fn give(self, stream: Stream) -> Result {
-        let Some(info) = context()?.capture_info(stream)? else { return self.status.set(0) };
+        let Some(info) = capture::info(context()?, stream)? else { return self.status.set(0) };
         self.id.offer(info.id);
         self.graph.offer(info.graph);
         self.frontier.offer(info.frontier.0);
@@ -38,76 +37,81 @@ impl CaptureAnswers {
 
 fn update_dependencies(stream: Stream, nodes: In<Node>, count: usize, flags: u32) -> Result {
     valid(flags <= 1)?;
-    context()?.set_capture_dependencies(stream, &nodes.to_vec(count)?, flags == 1)
+    capture::set_dependencies(context()?, stream, &nodes.to_vec(count)?, flags == 1)
 }
 
 entry_points! { via call;
-    fn cudaStreamCreate(out: Out<Stream>) { out.required()?.set(context()?.create_stream(0, 0)?) }
-    fn cudaStreamCreateWithFlags(out: Out<Stream>, flags: u32) { out.required()?.set(context()?.create_stream(flags, 0)?) }
+    fn cudaStreamCreate(out: Out<Stream>) { out.required()?.set(streams::create(context()?, 0, 0)?) }
+    fn cudaStreamCreateWithFlags(out: Out<Stream>, flags: u32) { out.required()?.set(streams::create(context()?, flags, 0)?) }
     fn cudaStreamCreateWithPriority(out: Out<Stream>, flags: u32, priority: i32) {
-        out.required()?.set(context()?.create_stream(flags, priority)?)
+        out.required()?.set(streams::create(context()?, flags, priority)?)
     }
-    fn cudaStreamDestroy(stream: Stream) { context()?.destroy_stream(stream) }
-    fn cudaStreamSynchronize | cudaStreamSynchronize_ptsz(stream: Stream) { context()?.synchronize_stream(stream) }
-    fn cudaStreamQuery | cudaStreamQuery_ptsz(stream: Stream) { context()?.query_stream(stream) }
-    fn cudaStreamWaitEvent | cudaStreamWaitEvent_ptsz(stream: Stream, event: Event, flags: u32) { context()?.wait_event(stream, event, flags) }
+    fn cudaStreamDestroy(stream: Stream) { streams::destroy(context()?, stream) }
+    fn cudaStreamSynchronize | cudaStreamSynchronize_ptsz(stream: Stream) { streams::synchronize(context()?, stream) }
+    fn cudaStreamQuery | cudaStreamQuery_ptsz(stream: Stream) { streams::query(context()?, stream) }
+    fn cudaStreamWaitEvent | cudaStreamWaitEvent_ptsz(stream: Stream, event: Event, flags: u32) { events::await_in(context()?, stream, event, flags) }
 
-    fn cudaStreamGetFlags | cudaStreamGetFlags_ptsz(stream: Stream, out: Out<u32>) { context()?.stream_info(stream, |info| out.set(info.flags))? }
+    fn cudaStreamGetFlags | cudaStreamGetFlags_ptsz(stream: Stream, out: Out<u32>) { streams::info(context()?, stream, |info| out.set(info.flags))? }
     fn cudaStreamGetPriority | cudaStreamGetPriority_ptsz(stream: Stream, out: Out<i32>) {
-        context()?.stream_info(stream, |info| out.set(info.priority))?
+        streams::info(context()?, stream, |info| out.set(info.priority))?
     }
-    fn cudaStreamGetId | cudaStreamGetId_ptsz(stream: Stream, out: Out<u64>) { context()?.stream_info(stream, |info| out.set(info.id))? }
-    fn cudaStreamGetDevice | cudaStreamGetDevice_ptsz(stream: Stream, out: Out<i32>) { context()?.stream_info(stream, |_| out.set(0))? }
+    fn cudaStreamGetId | cudaStreamGetId_ptsz(stream: Stream, out: Out<u64>) { streams::info(context()?, stream, |info| out.set(info.id))? }
+    fn cudaStreamGetDevice | cudaStreamGetDevice_ptsz(stream: Stream, out: Out<i32>) { streams::info(context()?, stream, |_| out.set(0))? }
     fn cudaStreamGetAttribute | cudaStreamGetAttribute_ptsz(stream: Stream, id: u32, out: Out<[u64; 8]>) {
-        context()?.stream_info(stream, |info| match id {
+        streams::info(context()?, stream, |info| match id {
             PRIORITY => out.cast().set(info.priority),
             _ => out.set(info.attributes.get(&id).copied().unwrap_or_default()),
         })?
     }
     fn cudaStreamSetAttribute | cudaStreamSetAttribute_ptsz(stream: Stream, id: u32, value: In<[u64; 8]>) {
         let value = value.get()?;
-        context()?.stream_info(stream, |info| match id {
-            PRIORITY => info.priority = value[0] as i32,
+        streams::info(context()?, stream, |info| match id {
+            PRIORITY => info.priority = device::priority(value[0] as i32),
             _ => _ = info.attributes.insert(id, value),
         })
     }
     fn cudaStreamCopyAttributes | cudaStreamCopyAttributes_ptsz(to: Stream, from: Stream) {
-        let attributes = context()?.stream_info(from, |info| info.attributes.clone())?;
-        context()?.stream_info(to, |info| info.attributes = attributes)
+        let attributes = streams::info(context()?, from, |info| (info.priority, info.attributes.clone()))?;
+        streams::info(context()?, to, |info| (info.priority, info.attributes) = attributes)
     }
 
     fn cudaLaunchHostFunc | cudaLaunchHostFunc_ptsz(stream: Stream, function: Option<extern "C" fn(u64)>, data: u64) {
-        context()?.enqueue(Task::Call(HostCall::Function(function.ok_or(Error::InvalidValue)?, data)), stream)
+        streams::enqueue(context()?, Task::Call(HostCall::Function(function.ok_or(Error::InvalidValue)?, data)), stream)
+    }
+    /// The last argument says only how the driver's thread waits.
+    fn cudaLaunchHostFunc_v2 | cudaLaunchHostFunc_v2_ptsz(stream: Stream, function: Option<extern "C" fn(u64)>, data: u64, mode: u32) {
+        let function = function.filter(|_| mode <= 1).ok_or(Error::InvalidValue)?;
+        streams::enqueue(context()?, Task::Call(HostCall::Function(function, data)), stream)
     }
     fn cudaStreamAddCallback | cudaStreamAddCallback_ptsz(stream: Stream, function: Option<extern "C" fn(u64, u32, u64)>, data: u64, flags: u32) {
         let function = function.filter(|_| flags == 0).ok_or(Error::InvalidValue)?;
-        context()?.enqueue(Task::Call(HostCall::Callback { function, stream: stream.0, data }), stream)
+        streams::enqueue(context()?, Task::Call(HostCall::Callback { function, stream: stream.0, data }), stream)
     }
 
-    fn cudaEventCreate(out: Out<Event>) { out.required()?.set(context()?.create_event(0)?) }
-    fn cudaEventCreateWithFlags(out: Out<Event>, flags: u32) { out.required()?.set(context()?.create_event(flags)?) }
-    fn cudaEventDestroy(event: Event) { context()?.destroy_event(event) }
-    fn cudaEventRecord | cudaEventRecord_ptsz(event: Event, stream: Stream) { context()?.record_event(event, stream, 0) }
+    fn cudaEventCreate(out: Out<Event>) { out.required()?.set(events::create(context()?, 0)?) }
+    fn cudaEventCreateWithFlags(out: Out<Event>, flags: u32) { out.required()?.set(events::create(context()?, flags)?) }
+    fn cudaEventDestroy(event: Event) { events::destroy(context()?, event) }
+    fn cudaEventRecord | cudaEventRecord_ptsz(event: Event, stream: Stream) { events::record(context()?, event, stream, 0) }
     fn cudaEventRecordWithFlags | cudaEventRecordWithFlags_ptsz(event: Event, stream: Stream, flags: u32) {
-        context()?.record_event(event, stream, flags)
+        events::record(context()?, event, stream, flags)
     }
-    fn cudaEventQuery(event: Event) { context()?.query_event(event) }
-    fn cudaEventSynchronize(event: Event) { context()?.synchronize_event(event) }
-    fn cudaEventElapsedTime(out: Out<f32>, start: Event, end: Event) { out.required()?.set(context()?.elapsed_time(start, end)?) }
-    fn cudaEventElapsedTime_v2(out: Out<f32>, start: Event, end: Event) { out.required()?.set(context()?.elapsed_time(start, end)?) }
+    fn cudaEventQuery(event: Event) { events::query(context()?, event) }
+    fn cudaEventSynchronize(event: Event) { events::synchronize(context()?, event) }
+    fn cudaEventElapsedTime(out: Out<f32>, start: Event, end: Event) { out.required()?.set(events::elapsed_time(context()?, start, end)?) }
+    fn cudaEventElapsedTime_v2(out: Out<f32>, start: Event, end: Event) { out.required()?.set(events::elapsed_time(context()?, start, end)?) }
 
-    fn cudaStreamBeginCapture | cudaStreamBeginCapture_ptsz(stream: Stream, mode: u32) { context()?.begin_capture(stream, mode, None) }
+    fn cudaStreamBeginCapture | cudaStreamBeginCapture_ptsz(stream: Stream, mode: u32) { capture::begin(context()?, stream, mode, None) }
     fn cudaStreamBeginCaptureToGraph | cudaStreamBeginCaptureToGraph_ptsz(
         stream: Stream, graph: Graph, dependencies: In<Node>, _edge_data: Word, count: usize, mode: u32,
     ) {
-        context()?.begin_capture(stream, mode, Some((graph, dependencies.to_vec(count)?)))
+        capture::begin(context()?, stream, mode, Some((graph, dependencies.to_vec(count)?)))
     }
     fn cudaStreamEndCapture | cudaStreamEndCapture_ptsz(stream: Stream, out: Out<Graph>) {
-        let graph = context()?.end_capture(stream);
+        let graph = capture::end(context()?, stream);
         out.offer(graph.unwrap_or_default());
         graph.map(drop)
     }
-    fn cudaThreadExchangeStreamCaptureMode(mode: Out<u32>) { mode.set(Context::exchange_capture_mode(mode.get()?)?) }
+    fn cudaThreadExchangeStreamCaptureMode(mode: Out<u32>) { mode.set(capture::exchange_mode(mode.get()?)?) }
     fn cudaStreamIsCapturing | cudaStreamIsCapturing_ptsz(stream: Stream, status: Out<u32>) { CaptureAnswers::brief(status, Out::NULL).give(stream) }
     fn cudaStreamGetCaptureInfo | cudaStreamGetCaptureInfo_ptsz(
         stream: Stream, status: Out<u32>, id: Out<u64>, graph: Out<Graph>, frontier: Out<u64>, edge_data: Out<u64>, count: Out<usize>,

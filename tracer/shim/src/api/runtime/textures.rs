@@ -5,9 +5,10 @@ use warpreel_emulator::texture::{AddressMode, ChannelKind, Filter, Sampler, Texe
 use super::arrays::ChannelFormat;
 use super::{call, context};
 use crate::api::abi::{In, Out, entry_points};
-use crate::context::{Array, Mipmap, Resource, Subresource, View, unsupported};
+use crate::context::{Array, Mipmap, Resource, Subresource, View, textures};
 use crate::error::{Error, Result};
 use crate::process;
+use crate::process::unsupported;
 
 /// In the order of CUDA's numbers.
 const ADDRESS_MODES: [AddressMode; 4] =
@@ -182,26 +183,26 @@ impl ViewDescription {
 }
 
 fn resource_of(out: Out<ResourceDescription>, view: View) -> Result {
-    out.set(ResourceDescription::of(context()?.view_info(view)?.resource))
+    out.set(ResourceDescription::of(textures::info(context()?, view)?.resource))
 }
 
 entry_points! { via call;
     fn cudaCreateTextureObject(out: Out<View>, resource: In<ResourceDescription>, texture: In<TextureDescription>, view: In<ViewDescription>) {
         let subresource = view.optional().map(ViewDescription::subresource).transpose()?;
-        out.required()?.set(context()?.create_texture(resource.get()?.resource()?, texture.get()?.sampler()?, subresource)?)
+        out.required()?.set(textures::create(context()?, resource.get()?.resource()?, texture.get()?.sampler()?, subresource)?)
     }
-    fn cudaDestroyTextureObject(texture: View) { context()?.destroy_view(texture) }
+    fn cudaDestroyTextureObject(texture: View) { textures::destroy(context()?, texture) }
     fn cudaGetTextureObjectResourceDesc(out: Out<ResourceDescription>, texture: View) { resource_of(out, texture) }
     fn cudaGetTextureObjectTextureDesc(out: Out<TextureDescription>, texture: View) {
-        out.set(TextureDescription::of(context()?.view_info(texture)?.sampler.ok_or(Error::InvalidValue)?))
+        out.set(TextureDescription::of(textures::info(context()?, texture)?.sampler.ok_or(Error::InvalidValue)?))
     }
     fn cudaGetTextureObjectResourceViewDesc(out: Out<ViewDescription>, texture: View) {
-        out.set(ViewDescription::of(context()?.view_info(texture)?.subresource.ok_or(Error::InvalidValue)?))
+        out.set(ViewDescription::of(textures::info(context()?, texture)?.subresource.ok_or(Error::InvalidValue)?))
     }
 
     fn cudaCreateSurfaceObject(out: Out<View>, resource: In<ResourceDescription>) {
-        out.required()?.set(context()?.create_surface(resource.get()?.resource()?)?)
+        out.required()?.set(textures::create_surface(context()?, resource.get()?.resource()?)?)
     }
-    fn cudaDestroySurfaceObject(surface: View) { context()?.destroy_view(surface) }
+    fn cudaDestroySurfaceObject(surface: View) { textures::destroy(context()?, surface) }
     fn cudaGetSurfaceObjectResourceDesc(out: Out<ResourceDescription>, surface: View) { resource_of(out, surface) }
 }

@@ -10,7 +10,6 @@ use warpreel_formats::trace::AllocationKind;
 
 use super::Refusal;
 use super::file::{FileError, Reader, Writer};
-use crate::host;
 
 const PAGE_BYTES: usize = 4096;
 const CHUNK_BYTES: u64 = 1 << 20;
@@ -36,9 +35,7 @@ impl Shadow {
         let visible = memory.allocations().into_iter().filter(|allocation| is_host_visible(allocation));
         Self(
             visible
-                .map(|allocation| {
-                    (Arc::clone(&allocation), host::read(allocation.pointer(), allocation.bytes()))
-                })
+                .map(|allocation| (Arc::clone(&allocation), allocation.read(0, allocation.bytes() as usize)))
                 .collect(),
         )
     }
@@ -47,7 +44,7 @@ impl Shadow {
     pub(super) fn write_changes(self, writer: &mut Writer) -> io::Result<()> {
         for (allocation, before) in self.0 {
             for (start, old) in (0..).step_by(PAGE_BYTES).zip(before.chunks(PAGE_BYTES)) {
-                let patch = host::with_bytes(allocation.pointer() + start, old.len() as u64, |new| {
+                let patch = Some(allocation.read(start, old.len())).and_then(|new| {
                     let mut changed =
                         (0..if new == old { 0 } else { old.len() }).filter(|&at| old[at] != new[at]);
                     let first = changed.next()?;
@@ -75,7 +72,8 @@ pub(super) fn apply_changes(reader: &mut Reader, memory: &Memory) -> Result<(), 
         let found = found.filter(|found| {
             is_host_visible(found) && offset.saturating_add(bytes.len() as u64) <= found.bytes()
         });
-        host::write(found.ok_or_else(Refusal::other_allocations)?.pointer() + offset, &bytes);
+        let written = found.and_then(|found| memory.write(found.pointer() + offset, &bytes).ok());
+        written.ok_or_else(Refusal::other_allocations)?;
     }
     Ok(())
 }

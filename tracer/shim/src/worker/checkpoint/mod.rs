@@ -25,7 +25,7 @@ use super::device_calls::Requests;
 use super::family::Request;
 use super::{Counters, Environment, GridRequest, Location, Source, Transfer};
 use crate::error::{self, Error};
-use crate::{host, process};
+use crate::process;
 
 /// The first value in the file.
 #[derive(Serialize, Deserialize)]
@@ -274,21 +274,26 @@ impl Journal {
 
     /// Carries out a transfer. What it brings from the device comes from the journal, or goes into it.
     pub(super) fn transfer(&mut self, transfer: &Transfer, memory: &Memory) -> error::Result {
-        self.note(&Step::of_transfer(transfer));
+        self.note(&Step::of_transfer(transfer, memory));
         let from_device = matches!(transfer.from, Source::Memory(from) if from.location == Location::Device);
         if !from_device || transfer.to.location == Location::Device {
             return transfer.run(memory);
         }
-        let (rows, row_bytes) = (|| transfer.to.rows(transfer.extent), transfer.extent[0]);
-        match &mut self.resuming {
-            Some(resuming) => resuming.read(|reader| {
-                Ok(rows().try_for_each(|row| host::with_bytes_mut(row, row_bytes, |row| reader.raw(row)))?)
-            }),
-            None => transfer.run(memory).inspect_err(|_| self.give_up("a copy before it failed"))?,
+        let (to, mut buffer) = (transfer.to, Vec::new());
+        if self.resuming.is_none() {
+            transfer.run(memory).inspect_err(|_| self.give_up("a copy before it failed"))?;
         }
-        self.write(|saving| {
-            rows().try_for_each(|row| host::with_bytes(row, row_bytes, |row| saving.writer.raw(row)))
-        });
+        for (address, bytes) in to.pieces(transfer.extent) {
+            buffer.resize(bytes, 0);
+            match &mut self.resuming {
+                Some(resuming) => {
+                    resuming.read(|reader| Ok(reader.raw(&mut buffer)?));
+                    to.write(memory, address, &buffer)?;
+                }
+                None => to.read(memory, address, &mut buffer)?,
+            }
+            self.write(|saving| saving.writer.raw(&buffer));
+        }
         Ok(())
     }
 

@@ -3,9 +3,9 @@
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
+use warpreel_emulator::Memory;
 use warpreel_formats::trace::{Dim3, TransferKind};
 
-use crate::host;
 use crate::process::demangled;
 use crate::worker::{Environment, GridRequest, Location, Source, Transfer};
 
@@ -31,15 +31,14 @@ fn digest(hasher: &blake3::Hasher) -> [u8; 16] {
 }
 
 impl Step {
-    pub(super) fn of_transfer(transfer: &Transfer) -> Self {
+    pub(super) fn of_transfer(transfer: &Transfer, memory: &Memory) -> Self {
         let mut hasher = blake3::Hasher::new();
         match &transfer.from {
             Source::Bytes(data) | Source::Pattern(data) => _ = hasher.update(data),
             Source::Memory(from)
                 if from.location != Location::Device && transfer.to.location.is_on_device() =>
             {
-                from.rows(transfer.extent)
-                    .for_each(|row| host::with_bytes(row, transfer.extent[0], |row| _ = hasher.update(row)));
+                let _fails_when_it_runs = from.visit(memory, transfer.extent, |data| _ = hasher.update(data));
             }
             Source::Memory(_) => {}
         }

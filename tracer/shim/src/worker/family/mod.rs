@@ -11,14 +11,14 @@ use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 use warpreel_emulator::{Controls, Fault, FaultKind, Grid, Kernel, LaunchSpec, Progress, Stop};
-use warpreel_formats::trace::{Event, Launch, LaunchWriter, Outcome, StreamId};
+use warpreel_formats::trace::{Event, FailureKind, Launch, LaunchWriter, Outcome, StreamId};
 
 use super::checkpoint::Journal;
 use super::device_calls::{Calls, Requests};
 use super::interrupt::{self, KernelRunning, STOP};
 use super::watch::Watch;
 use super::{Environment, GridRequest, Transfer, Worker};
-use crate::device::Limits;
+use crate::device::{self, Limits};
 use crate::error::Error;
 use crate::process::{self, lock};
 
@@ -117,7 +117,10 @@ impl<'a> Family<'a> {
                 }
                 Request::Transfer(stream, transfer) => {
                     transfer.run(&self.worker.memory).inspect_err(|_| {
-                        process::tell("a copy or memset that a kernel asked for lies outside device memory");
+                        process::fail_as(
+                            FailureKind::Fault,
+                            "a copy or memset that a kernel asked for lies outside device memory",
+                        );
                     })?;
                     self.worker.account_for(&transfer, stream);
                 }
@@ -150,7 +153,7 @@ impl<'a> Family<'a> {
             cooperative: request.cooperative,
             id: index + 1,
             clock,
-            sm_count: process::settings().device.sm_count,
+            sm_count: device::design().sm_count,
             stack_bytes: self.environment.limits.get(Limits::STACK_BYTES)?,
         };
         let grid = Grid::new(&kernel, spec).map_err(|fault| self.explain(index, &fault))?;
@@ -192,6 +195,8 @@ impl<'a> Family<'a> {
             parameter_bytes: request.arguments.len() as u32,
             cache_preference: request.cache_preference,
             cooperative: request.cooperative,
+            priority: self.environment.priority,
+            carveout: self.environment.carveout.filter(|_| request.parent.is_none()),
             parent,
             ..Launch::default()
         }
@@ -345,8 +350,10 @@ impl<'a> Family<'a> {
             FaultKind::Trace => self.worker.recorder.give_up(fault),
         };
         match is_programs_own {
-            true => process::tell(format_args!("launch {index} faulted: {fault}")),
-            false => process::fail(format_args!("cannot run launch {index}: {fault}")),
+            true => process::fail_as(FailureKind::Fault, format_args!("launch {index} faulted: {fault}")),
+            false => {
+                process::fail_as(FailureKind::Unsupported, format_args!("cannot run launch {index}: {fault}"))
+            }
         }
         Halt::Fault(error)
     }
