@@ -11,6 +11,20 @@ section! {
         preference_shrinks_shared: bool = false;
         /// A vector access touches only the first element of each lane.
         vector_first_element: bool = false;
+        /// Shared memory serves all lanes of a wide access at once, and not in halves or quarters of the warp.
+        wide_shared_at_once: bool = false;
+        /// Volatile, strong and `.cv` loads hit in the L1, every load allocates there, and what goes past it leaves its line.
+        incoherent_l1: bool = false;
+        /// A fence of any scope empties the L1, and an acquire or a release brings no fence with it.
+        fences_ignore_scope: bool = false;
+        /// The L1 is emptied whenever its SM has no block, and emptying it drops dirty lines.
+        idle_sm_drops_l1: bool = false;
+        /// Register spills cost nothing.
+        ignore_spills: bool = false;
+        /// Launches that run at once have the same local memory.
+        launches_share_local_memory: bool = false;
+        /// Half precision costs what integers do, every matrix type what fp16 does, and an fp64 root what an fp32 one does.
+        coarse_operation_times: bool = false;
         /// A store of the upper half of a line lands on the next line in the L2.
         upper_half_store_shift: bool = false;
         /// The L2 keeps only one sector of a constant line that it fetches.

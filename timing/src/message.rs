@@ -12,8 +12,9 @@ pub const SEGMENT_BYTES: u64 = 128;
 
 /// What a [`Request`] asks for.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum RequestKind {
-    /// Data for a load or a prefetch.
+    /// Data for a load, or for a prefetch into the L1.
     #[default]
     Load,
     /// A store, which is acknowledged.
@@ -28,6 +29,8 @@ pub enum RequestKind {
     Texture,
     /// A dirty line that a cache evicted. Nothing answers it.
     WriteBack,
+    /// Data that the L2 is to fetch and keep. The reply carries none.
+    Prefetch,
 }
 
 impl RequestKind {
@@ -129,7 +132,7 @@ impl Reply {
     /// The sectors of data that travel with it.
     #[inline]
     pub(crate) fn carried(&self) -> u8 {
-        if self.kind.is_write() { 0 } else { self.sectors }
+        if self.kind.is_write() || self.kind == RequestKind::Prefetch { 0 } else { self.sectors }
     }
 }
 

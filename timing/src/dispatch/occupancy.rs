@@ -7,6 +7,7 @@ use warpreel_formats::trace::{CachePreference, Kernel, Launch};
 use super::SmGroups;
 use crate::compat::CompatConfig;
 use crate::sm::keys::{SharedConfig, SmConfig};
+use crate::sm::shared_capacity;
 
 /// What GPGPU-Sim leaves of shared memory when a program states a cache preference.
 const SHRUNK_SHARED: u32 = 16 << 10;
@@ -27,6 +28,13 @@ pub(crate) struct Occupancy {
     pub(crate) demands: Demands,
     /// Whether a block fits only with `sm.fallback_registers`.
     pub(crate) spills: bool,
+}
+
+impl Occupancy {
+    /// The shared memory of an SM that runs the launch.
+    pub(crate) fn shared_bytes(&self) -> u32 {
+        self.demands[Resource::SharedMemory as usize].has as u32
+    }
 }
 
 impl Default for Occupancy {
@@ -51,7 +59,7 @@ pub(crate) fn occupancy(
     } else {
         ("shared.size", SharedConfig::of(config).size)
     };
-    let capacity = SmCapacity {
+    let mut capacity = SmCapacity {
         threads: sm.max_threads,
         blocks: sm.max_blocks,
         registers: sm.registers,
@@ -60,11 +68,17 @@ pub(crate) fn occupancy(
         grains: Grains::of(capability.unwrap_or(FERMI)),
     };
     let dynamic = if compat.ignore_dynamic_shared { 0 } else { launch.dynamic_shared_bytes };
-    let fit = capacity.fit(BlockShape {
+    let shape = BlockShape {
         threads: launch.block.count(),
         registers_per_thread: kernel.registers_per_thread,
         shared_bytes: u64::from(kernel.static_shared_bytes) + u64::from(dynamic),
-    });
+    };
+    if !compat.preference_shrinks_shared {
+        let fit = capacity.fit(shape);
+        let block_bytes = fit.demands[Resource::SharedMemory as usize].needs;
+        capacity.shared_bytes = shared_capacity(config, launch, block_bytes, fit.blocks().into());
+    }
+    let fit = capacity.fit(shape);
     let (Demand { resource, has, needs }, fitting) = (fit.scarcest(), fit.blocks());
     let (name, unit, key) = match resource {
         Resource::Threads => ("threads", "threads", "sm.max_threads"),

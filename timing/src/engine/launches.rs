@@ -16,6 +16,7 @@ use crate::Cycle;
 use crate::compat::CompatConfig;
 use crate::dispatch::keys::LaunchConfig;
 use crate::message::LaunchSlot;
+use crate::sm::keys::SmConfig;
 use crate::sm::{Assignment, KernelCode};
 
 /// The order in which launches get SMs: children before their ancestors, then by priority, and else the first
@@ -117,7 +118,7 @@ pub(super) struct Launches<'a> {
     by_slot: Vec<u64>,
     /// While the L2 is being emptied, no launch starts.
     pub(super) are_held: bool,
-    code: FxHashMap<KernelId, Arc<KernelCode>>,
+    code: FxHashMap<(KernelId, Option<u32>), Arc<KernelCode>>,
 }
 
 impl<'a> Launches<'a> {
@@ -222,12 +223,14 @@ impl<'a> Launches<'a> {
             let slot = self.free_slots.pop_first().unwrap_or(self.placed.len() as LaunchSlot);
             self.by_slot.resize(self.by_slot.len().max(usize::from(slot) + 1), index);
             self.by_slot[usize::from(slot)] = index;
-            let decode = || Arc::new(KernelCode::new(trace.kernel(kernel), config));
+            let registers = job.occupancy.spills.then_some(SmConfig::of(config).fallback_registers);
+            let decode = || Arc::new(KernelCode::new(trace.kernel(kernel), registers, config));
             let assignment = Assignment {
                 launch: slot,
-                code: self.code.entry(kernel).or_insert_with(decode).clone(),
+                code: self.code.entry((kernel, registers)).or_insert_with(decode).clone(),
                 warps_per_block: job.traced.launch.warps_per_block() as u32,
                 blocks_per_sm: *blocks_per_sm,
+                shared_bytes: job.occupancy.shared_bytes(),
                 has_prerequisite: job.prerequisite.is_some(),
             };
             self[index].placed = Some(Placed { assignment, reader });

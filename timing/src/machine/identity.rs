@@ -4,9 +4,14 @@ use std::borrow::Cow;
 
 use warpreel_formats::trace::Kernel;
 
-use super::MachineInstruction;
+use super::{MachineInstruction, Role};
 
 pub(super) fn identity(kernel: &Kernel) -> Vec<MachineInstruction<'_>> {
-    let same = |(instruction, origin)| MachineInstruction { origin, instruction: Cow::Borrowed(instruction) };
+    let same = |(instruction, origin): (_, u32)| MachineInstruction {
+        origin,
+        role: Role::Traced,
+        address: kernel.instructions[origin as usize].address,
+        instruction: Cow::Borrowed(instruction),
+    };
     kernel.instructions.iter().zip(0..).map(same).collect()
 }

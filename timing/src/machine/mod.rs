@@ -3,21 +3,83 @@
 //! It runs at replay, so a trace stays free of any design. Each pass is a file here, and [`translate`] calls
 //! them in order.
 
+mod fences;
 mod identity;
+pub(crate) mod modifiers;
+mod spills;
 
 use std::borrow::Cow;
 
+use warpreel_formats::config::Config;
 use warpreel_formats::trace::{Instruction, Kernel};
+
+use crate::compat::CompatConfig;
+
+/// What a pass adds to the code's length for each instruction.
+const INSTRUCTION_BYTES: u64 = 8;
 
 /// An instruction that a core issues.
 #[derive(Clone, Debug)]
 pub(crate) struct MachineInstruction<'a> {
-    /// The index of the traced instruction that it stands for, which profiles and mechanisms see.
+    /// The index of the traced instruction that it comes with, which profiles and mechanisms see.
     pub origin: u32,
+    pub role: Role,
+    pub address: u64,
     pub instruction: Cow<'a, Instruction>,
 }
 
-/// A kernel's machine instructions, in the order of their origins.
-pub(crate) fn translate(kernel: &Kernel) -> Vec<MachineInstruction<'_>> {
-    identity::identity(kernel)
+/// How a machine instruction relates to its origin, in the order in which they issue.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Role {
+    Before(Added),
+    /// It is the origin, and takes its details from the trace.
+    Traced,
+    After(Added),
+}
+
+/// An instruction that the compiler adds, and the PTX does not show.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Added {
+    /// An access of all active lanes to this offset in local memory.
+    Spill(u32),
+    /// A fence of the lanes that execute its origin.
+    Fence,
+}
+
+impl MachineInstruction<'_> {
+    fn added(origin: usize, role: Role, instruction: Instruction) -> Self {
+        Self { origin: origin as u32, role, address: 0, instruction: Cow::Owned(instruction) }
+    }
+}
+
+/// A kernel's machine instructions, in the order of their origins. With `register_limit`, the kernel is
+/// compiled down to that many registers.
+pub(crate) fn translate<'a>(
+    kernel: &'a Kernel,
+    register_limit: Option<u32>,
+    config: &Config,
+) -> Vec<MachineInstruction<'a>> {
+    let (compat, mut code) = (CompatConfig::of(config), identity::identity(kernel));
+    if !compat.fences_ignore_scope {
+        code.extend(fences::fences(kernel));
+    }
+    if !compat.ignore_spills {
+        code.extend(spills::spills(kernel, register_limit));
+    }
+    if code.len() > kernel.instructions.len() {
+        lay_out(&mut code, kernel);
+    }
+    code
+}
+
+/// Puts added instructions beside their origins, and moves the later ones up.
+fn lay_out(code: &mut [MachineInstruction], kernel: &Kernel) {
+    code.sort_by_key(|each| (each.origin, each.role));
+    let mut added = 0;
+    for each in code {
+        let place = added + u64::from(matches!(each.role, Role::After(_)));
+        each.address =
+            kernel.instructions[each.origin as usize].address.wrapping_add(place * INSTRUCTION_BYTES);
+        added += u64::from(each.role != Role::Traced);
+    }
 }

@@ -74,7 +74,7 @@ impl<'a> Coalescer<'a> {
     pub fn add_range(&mut self, mut address: u64, bytes: u32) {
         let mut left = u64::from(bytes);
         while left > 0 {
-            let (piece, bytes) = self.clip(address, left);
+            let (piece, bytes) = clip(address, left, self.segment_bytes);
             let open = &mut self.transactions[self.open_from..];
             match open.last_mut() {
                 Some(last) if last.segment == piece.segment => last.touched |= piece.touched,
@@ -93,7 +93,7 @@ impl<'a> Coalescer<'a> {
 
     /// Adds one lane of an atomic. Lanes that want the same bytes cannot share a transaction.
     pub fn add_atomic(&mut self, address: u64, width: u32) {
-        let (piece, _) = self.clip(address, width.into());
+        let (piece, _) = clip(address, width.into(), self.segment_bytes);
         let open = &mut self.transactions[self.open_from..];
         let end = open.partition_point(|t| t.segment <= piece.segment);
         let start = open.partition_point(|t| t.segment < piece.segment);
@@ -102,15 +102,25 @@ impl<'a> Coalescer<'a> {
             None => self.transactions.insert(self.open_from + end, piece),
         }
     }
+}
 
-    /// The part of a range, of at least one byte, that lies in its first segment, and its size.
-    #[inline]
-    fn clip(&self, address: u64, bytes: u64) -> (Transaction, u64) {
-        let offset = address & (self.segment_bytes - 1);
-        let bytes = bytes.min(self.segment_bytes - offset);
-        let touched = u128::MAX >> (LINE_BYTES - bytes) << (address % LINE_BYTES);
-        (Transaction { segment: address - offset, touched }, bytes)
-    }
+/// The transactions of a range of bytes, a line at a time.
+pub(crate) fn segments_of(mut address: u64, bytes: u32) -> impl Iterator<Item = Transaction> {
+    let mut left = u64::from(bytes);
+    std::iter::from_fn(move || {
+        let (piece, bytes) = (left > 0).then(|| clip(address, left, LINE_BYTES))?;
+        (address, left) = (address.wrapping_add(bytes), left - bytes);
+        Some(piece)
+    })
+}
+
+/// The part of a range, of at least one byte, that lies in its first segment, and its size.
+#[inline]
+fn clip(address: u64, bytes: u64, segment_bytes: u64) -> (Transaction, u64) {
+    let offset = address & (segment_bytes - 1);
+    let bytes = bytes.min(segment_bytes - offset);
+    let touched = u128::MAX >> (LINE_BYTES - bytes) << (address % LINE_BYTES);
+    (Transaction { segment: address - offset, touched }, bytes)
 }
 
 /// The segment that an access of this width is coalesced into.

@@ -12,7 +12,7 @@ pub(crate) struct DelayLine<T> {
 
 impl<T> DelayLine<T> {
     pub fn new(depth: u32) -> Self {
-        Self { items: VecDeque::with_capacity(depth as usize), depth, due: u64::MAX }
+        Self { items: VecDeque::new(), depth, due: u64::MAX }
     }
 
     pub fn len(&self) -> usize {

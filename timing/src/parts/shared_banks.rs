@@ -36,6 +36,42 @@ impl SharedBanks {
         self.count_passes(addresses, executed, repeats)
     }
 
+    /// For an access of more than a word a lane: the passes that it takes, and those that it would without a
+    /// conflict. Unless it is served `at_once`, each part of the warp that fills the banks has its own passes.
+    pub fn wide_passes(
+        &self,
+        addresses: Addresses,
+        executed: LaneMask,
+        lane_bytes: u32,
+        repeats: Repeats,
+        at_once: bool,
+    ) -> (u32, u32) {
+        // Two parts go together if their lanes come in pairs that want the same.
+        let in_pairs = |partner: usize| {
+            let is_alike = |lane: usize| addresses.lane(lane) == addresses.lane(lane ^ partner);
+            lanes(executed).all(|lane| executed >> (lane ^ partner) & 1 == 0 || is_alike(lane))
+        };
+        let rows = lane_bytes.next_power_of_two() * WARP_SIZE as u32 / (self.count * WORD_BYTES as u32);
+        let rows = rows >> u32::from(repeats != Repeats::Serial && (in_pairs(1) || in_pairs(2)));
+        let parts = warp_parts(executed, rows.clamp(self.warp_parts, WARP_SIZE as u32));
+        if at_once {
+            let passes = self.passes(addresses, executed, repeats);
+            return (passes, passes.min(parts.count() as u32));
+        }
+        // An element is aligned to its size, so dense ones cannot meet in a bank.
+        let is_dense = repeats == Repeats::Free
+            && matches!(addresses, Addresses::Strided { stride, .. } if stride == 0 || stride == i64::from(lane_bytes));
+        parts.fold((0, 0), |(passes, needed), part| {
+            (passes + if is_dense { 1 } else { self.part_passes(addresses, part, repeats) }, needed + 1)
+        })
+    }
+
+    /// The passes that an access of a word a lane takes without a conflict.
+    #[inline(always)]
+    pub fn needed_passes(&self, executed: LaneMask) -> u32 {
+        if self.warp_parts == 1 { 1 } else { warp_parts(executed, self.warp_parts).count() as u32 }
+    }
+
     #[inline(never)]
     fn count_passes(&self, addresses: Addresses, executed: LaneMask, repeats: Repeats) -> u32 {
         warp_parts(executed, self.warp_parts).map(|part| self.part_passes(addresses, part, repeats)).sum()
@@ -120,6 +156,18 @@ mod tests {
         let passes = |repeats| FERMI.passes(Addresses::Lanes(&two_words), 0xff, repeats);
         assert_eq!([Repeats::Free, Repeats::OneBroadcast, Repeats::Serial].map(passes), [1, 4, 4]);
         assert_eq!(FERMI.passes(strided(0), !0, Repeats::OneBroadcast), 1);
+    }
+
+    #[test]
+    fn a_wide_access_conflicts_only_within_a_part_of_the_warp() {
+        let passes = |addresses, bytes| FERMI.wide_passes(addresses, !0, bytes, Repeats::Free, false);
+        assert_eq!([passes(strided(8), 8), passes(strided(16), 16)], [(2, 2), (4, 4)]);
+        assert_eq!([passes(strided(0), 8), passes(strided(0), 16)], [(1, 1), (2, 2)]);
+        assert_eq!([passes(strided(16), 8), passes(strided(128), 16)], [(4, 2), (32, 4)]);
+        // Each quarter has four lanes on one bank, though the warp has no more than four on any.
+        let columns = std::array::from_fn(|lane| lane as u64 % 4 * 128 + lane as u64 / 4 * 16);
+        assert_eq!(passes(Addresses::Lanes(&columns), 16), (16, 4));
+        assert_eq!(FERMI.wide_passes(Addresses::Lanes(&columns), !0, 16, Repeats::Free, true), (4, 4));
     }
 
     #[test]

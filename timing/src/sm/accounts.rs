@@ -166,6 +166,7 @@ impl Accounts {
             (std::mem::take(&mut account.work), std::mem::replace(&mut account.slots, [0; MAX_CAUSES]));
         self.taken_slots.iter_mut().zip(slots).for_each(|(total, count)| *total += count);
         tally.add(SlotUse::DECLARED, &slots[..SlotUse::COUNT]);
+        account.sm.machine_instructions += account.warp_instructions;
         account.sm.drain_into(tally);
         tally.add(Work::DECLARED, &work);
         account.fetch.drain_into(tally);

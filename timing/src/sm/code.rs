@@ -6,19 +6,22 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 use warpreel_formats::config::Config;
 use warpreel_formats::trace::{
-    Arithmetic, Instruction, Kernel, MemoryOp, NumberKind, OpClass, Register, RegisterRole, Space,
+    CacheOperator, Instruction, Kernel, MemoryOp, MemoryOrder, MemoryScope, OpClass, Register, RegisterRole,
+    Space,
 };
 
+use super::costs::{Costs, Times};
+use super::keys::{L1Config, SmConfig};
 use super::register_banks::{BankSet, Reads};
 use super::scoreboard::{PackedRegisters, RegisterIndex, RegisterLists};
 use super::statistics::Work;
 use super::unit_class::UnitClass;
 use super::{MAX_WARPS, WarpSet, WarpSlot};
-use crate::machine;
-use crate::sm::keys::{ArithmeticCycles, OpCycles, SmConfig};
+use crate::compat::CompatConfig;
+use crate::machine::modifiers::{has, ordering};
+use crate::machine::{self, Added, MachineInstruction, Role};
+use crate::parts::cache::keys::WriteHit;
 
-/// Multiply-adds in the matrix instruction that the config gives times for.
-const REFERENCE_MATRIX: u64 = 16 * 16 * 16;
 /// Scalar sources that the usual scoreboard checks.
 const CHECKED_SOURCES: usize = 3;
 
@@ -33,6 +36,25 @@ pub(crate) enum Effect {
     AsyncCommit,
     AsyncWait,
     DeviceRuntime,
+    /// It waits for every asynchronous copy, in a closed group or not.
+    AsyncWaitAll,
+    /// It starts a warpgroup's multiply-add, or closes or awaits a group of those or of bulk copies.
+    Group,
+}
+
+/// What a fence does after it has waited for its warp's loads.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Fence {
+    pub waits_for_stores: bool,
+    pub empties_l1: bool,
+}
+
+/// The ops that one traced instruction stands for.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Group {
+    pub first: u32,
+    pub traced: u32,
+    pub end: u32,
 }
 
 /// What every execution of an instruction needs, in one line of the host's cache.
@@ -54,6 +76,10 @@ pub(crate) struct Op {
     pub has_bank_conflict: bool,
     pub read_count: u8,
     pub write_count: u8,
+    /// Whether the machine code pass added it, so that it is no step of the trace.
+    pub is_added: bool,
+    /// Whether other SMs must see it, or it their writes, so that in global memory it goes past the L1.
+    pub is_coherent: bool,
     pub class: OpClass,
     pub memory: Option<MemoryOp>,
 }
@@ -67,6 +93,10 @@ pub(crate) struct OpDetail {
     pub registers: RegisterLists,
     /// The sources that hold data and not an address.
     pub data_sources: Box<[RegisterIndex]>,
+    pub added: Option<Added>,
+    pub fence: Fence,
+    /// Of a warpgroup's multiply-add, its times on a tensor core.
+    pub warpgroup: Option<Times>,
 }
 
 /// A kernel as the SMs of one design run it.
@@ -77,21 +107,34 @@ pub(crate) struct KernelCode {
     pub details: Vec<OpDetail>,
     /// For each op, the index of the traced instruction that it stands for.
     origins: Vec<u32>,
+    /// For each traced instruction; none if each is one op.
+    groups: Vec<Group>,
     /// One more than the highest [`RegisterIndex`].
     pub register_count: usize,
 }
 
 impl KernelCode {
-    pub fn new(kernel: &Arc<Kernel>, config: &Config) -> Self {
-        let mut decoder = Decoder { sm: SmConfig::of(config), indices: Default::default() };
-        let (layout, machine_code) = (Layout::of(kernel), machine::translate(kernel));
-        let (ops, details) =
-            machine_code.iter().map(|each| decoder.decode(&each.instruction, &layout)).unzip();
+    /// With `register_limit`, the kernel is compiled down to that many registers.
+    pub fn new(kernel: &Arc<Kernel>, register_limit: Option<u32>, config: &Config) -> Self {
+        let mut decoder = Decoder {
+            config,
+            sm: SmConfig::of(config),
+            costs: Costs::of(config),
+            indices: Default::default(),
+        };
+        let machine_code = machine::translate(kernel, register_limit, config);
+        let layout = Layout::of(&machine_code);
+        let (ops, details) = machine_code.iter().map(|each| decoder.decode(each, &layout)).unzip();
         Self {
             kernel: kernel.clone(),
             ops,
             details,
             origins: machine_code.iter().map(|each| each.origin).collect(),
+            groups: if machine_code.len() == kernel.instructions.len() {
+                Vec::new()
+            } else {
+                groups(&machine_code)
+            },
             register_count: RegisterIndex::FIRST as usize + decoder.indices.len(),
         }
     }
@@ -101,6 +144,27 @@ impl KernelCode {
     pub fn origin(&self, op: u32) -> u32 {
         self.origins.get(op as usize).copied().unwrap_or(op)
     }
+
+    /// Whether any traced instruction is several ops.
+    pub fn is_expanded(&self) -> bool {
+        !self.groups.is_empty()
+    }
+
+    /// The ops of a traced instruction, if [`Self::is_expanded`].
+    #[inline(always)]
+    pub fn group(&self, instruction: u32) -> Option<Group> {
+        self.groups.get(instruction as usize).copied()
+    }
+}
+
+fn groups(machine_code: &[MachineInstruction]) -> Vec<Group> {
+    let mut end = 0;
+    let group = |ops: &[MachineInstruction]| {
+        let (first, before) = (end, ops.iter().take_while(|op| op.role < Role::Traced).count() as u32);
+        end += ops.len() as u32;
+        Group { first, traced: first + before, end }
+    };
+    machine_code.chunk_by(|a, b| a.origin == b.origin).map(group).collect()
 }
 
 /// The code that each warp slot of an SM runs.
@@ -140,9 +204,8 @@ struct Layout {
 }
 
 impl Layout {
-    fn of(kernel: &Kernel) -> Self {
-        let mut addresses: Vec<u64> =
-            kernel.instructions.iter().map(|instruction| instruction.address).collect();
+    fn of(machine_code: &[MachineInstruction]) -> Self {
+        let mut addresses: Vec<u64> = machine_code.iter().map(|each| each.address).collect();
         addresses.sort_unstable();
         addresses.dedup();
         let instruction_bytes = addresses.windows(2).map(|pair| pair[1] - pair[0]).min().unwrap_or(8);
@@ -158,19 +221,37 @@ impl Layout {
 }
 
 struct Decoder<'a> {
+    config: &'a Config,
     sm: &'a SmConfig,
+    costs: Costs<'a>,
     /// By [`Register::id`]. Numbering them again bounds the scoreboard by the kernel's length.
     indices: rustc_hash::FxHashMap<u32, RegisterIndex>,
 }
 
 impl Decoder<'_> {
-    fn decode(&mut self, instruction: &Instruction, layout: &Layout) -> (Op, OpDetail) {
-        let sm = self.sm;
+    fn decode(&mut self, machine: &MachineInstruction, layout: &Layout) -> (Op, OpDetail) {
+        let (sm, instruction) = (self.sm, &*machine.instruction);
         let is_argument = instruction.class == OpClass::Load
             && instruction.memory.is_some_and(|memory| memory.space == Some(Space::Parameter));
         let class =
             if is_argument && sm.arguments_are_operands { OpClass::Simple } else { instruction.class };
-        let Operands { read, checked, written } = Operands::of(instruction, sm.full_scoreboard);
+        // A warpgroup's multiply-add is only started by what passes through the core.
+        let warpgroup =
+            instruction.matrix.filter(|matrix| matrix.warpgroup && Work::of(class) == Work::Matrix);
+        let (unit, times) =
+            self.costs.unit_and_times(warpgroup.map_or(class, |_| OpClass::Simple), instruction);
+        let Operands { read, checked, written } = match warpgroup {
+            Some(_) => Operands {
+                read: SmallVec::new(),
+                checked: instruction.sources.iter().collect(),
+                written: &[],
+            },
+            None => Operands::of(instruction, sm.full_scoreboard),
+        };
+        let added = match machine.role {
+            Role::Traced => None,
+            Role::Before(added) | Role::After(added) => Some(added),
+        };
 
         let mut numbers: SmallVec<[u32; 8]> = read.iter().map(|register| register.number).collect();
         numbers.sort_unstable();
@@ -185,19 +266,60 @@ impl Decoder<'_> {
             has_bank_conflict: reads.has_repeats(),
             write_banks: BankSet::of(written.iter().map(|register| register.number), sm.register_banks),
             registers: registers.packed(),
-            address: instruction.address as u32,
-            next_address: layout.next_address(instruction.address) as u32,
-            latency: cycles(class, &sm.latency),
-            interval: cycles(class, &sm.interval),
-            unit: unit(class, sm),
-            effect: effect(class),
-            work: work(class),
+            address: machine.address as u32,
+            next_address: layout.next_address(machine.address) as u32,
+            latency: times.latency,
+            interval: times.interval,
+            unit,
+            effect: warpgroup.map_or_else(|| effect(class, instruction), |_| Effect::Group),
+            work: Work::of(class),
+            is_added: added.is_some(),
+            is_coherent: self.is_coherent(instruction),
             read_count: numbers.len().try_into().unwrap_or(u8::MAX),
             write_count: registers.results.len().try_into().unwrap_or(u8::MAX),
             class,
-            memory: instruction.memory,
+            memory: instruction
+                .memory
+                .map(|memory| MemoryOp { cache: self.cache_operator(instruction, memory), ..memory }),
         };
-        (op, OpDetail { reads, registers, data_sources })
+        let warpgroup = warpgroup.map(|matrix| self.costs.warpgroup(matrix, instruction));
+        let fence = if class == OpClass::Fence { self.fence(instruction) } else { Fence::default() };
+        (op, OpDetail { reads, registers, data_sources, added, fence, warpgroup })
+    }
+
+    fn is_coherent(&self, instruction: &Instruction) -> bool {
+        let Some(memory) = instruction.memory.filter(|_| !CompatConfig::of(self.config).incoherent_l1) else {
+            return false;
+        };
+        let is_strong = match ordering(instruction) {
+            (MemoryOrder::Weak, _) => {
+                matches!(memory.cache, CacheOperator::Volatile | CacheOperator::WriteThrough)
+            }
+            (_, scope) => scope > MemoryScope::Block,
+        };
+        // Under the other policies, every global store goes on to the L2.
+        is_strong
+            && (instruction.class != OpClass::Store || L1Config::of(self.config).write_hit == WriteHit::Back)
+    }
+
+    fn cache_operator(&self, instruction: &Instruction, memory: MemoryOp) -> CacheOperator {
+        match memory.cache {
+            CacheOperator::All | CacheOperator::ReadOnly if has(instruction, "L1::no_allocate") => {
+                CacheOperator::NoAllocate
+            }
+            cache => cache,
+        }
+    }
+
+    fn fence(&self, instruction: &Instruction) -> Fence {
+        let (order, scope) = ordering(instruction);
+        let for_all = CompatConfig::of(self.config).fences_ignore_scope;
+        let leaves_sm = scope > MemoryScope::Block;
+        Fence {
+            waits_for_stores: self.sm.fence_waits_for_stores
+                && (for_all || leaves_sm && order != MemoryOrder::Acquire),
+            empties_l1: for_all || leaves_sm && order != MemoryOrder::Release,
+        }
     }
 
     /// The scoreboard's indices of some registers, each once.
@@ -246,72 +368,19 @@ impl<'a> Operands<'a> {
     }
 }
 
-/// Looks a class up in the table of latencies or of intervals.
-fn cycles(class: OpClass, table: &OpCycles) -> u16 {
-    let arithmetic = |operation, row: &ArithmeticCycles| match operation {
-        Arithmetic::Add => row.add,
-        Arithmetic::MinMax => row.min_max,
-        Arithmetic::Multiply => row.multiply,
-        Arithmetic::MultiplyAdd => row.multiply_add,
-        // The 32-bit multiplier does these, with a step to mask its inputs.
-        Arithmetic::Multiply24 => row.multiply + 1,
-        Arithmetic::MultiplyAdd24 => row.multiply_add + 1,
-        Arithmetic::Divide => row.divide,
-    };
-    let cycles = match class {
-        OpClass::Arithmetic(operation, NumberKind::Integer | NumberKind::Half) => {
-            arithmetic(operation, &table.int).into()
-        }
-        OpClass::Arithmetic(operation, NumberKind::Single) => arithmetic(operation, &table.fp32).into(),
-        OpClass::Arithmetic(operation, NumberKind::Double) => arithmetic(operation, &table.fp64).into(),
-        OpClass::Special(_) => table.special.into(),
-        OpClass::Shuffle => table.shuffle.into(),
-        OpClass::Matrix(products) => {
-            (u64::from(table.matrix) * u64::from(products)).div_ceil(REFERENCE_MATRIX)
-        }
-        _ => table.simple.into(),
-    };
-    cycles.clamp(1, u16::MAX.into()) as u16
-}
-
-fn unit(class: OpClass, sm: &SmConfig) -> UnitClass {
-    let or = |wanted: UnitClass, otherwise| if wanted.config(sm).units > 0 { wanted } else { otherwise };
-    match class {
-        _ if work(class) == Work::Memory => UnitClass::LoadStore,
-        OpClass::Special(_) | OpClass::Arithmetic(Arithmetic::Divide, _) => UnitClass::Sfu,
-        OpClass::Arithmetic(_, NumberKind::Double) => or(UnitClass::Dp, UnitClass::Sfu),
-        OpClass::Arithmetic(_, NumberKind::Single) => UnitClass::Sp,
-        OpClass::Matrix(_) => or(UnitClass::Matrix, UnitClass::Sp),
-        _ => or(UnitClass::Int, UnitClass::Sp),
-    }
-}
-
-fn effect(class: OpClass) -> Effect {
+fn effect(class: OpClass, instruction: &Instruction) -> Effect {
     match class {
         OpClass::Exit => Effect::Exit,
         OpClass::Barrier => Effect::Barrier,
         OpClass::Fence => Effect::Fence,
         OpClass::AsyncCommit => Effect::AsyncCommit,
+        OpClass::AsyncWait(_) if has(instruction, "wait_all") => Effect::AsyncWaitAll,
+        OpClass::GroupCommit(_) | OpClass::GroupWait(..) => Effect::Group,
         OpClass::AsyncWait(_) => Effect::AsyncWait,
         OpClass::DeviceRuntime | OpClass::LaunchDependents | OpClass::WaitForPrerequisite => {
             Effect::DeviceRuntime
         }
-        _ if work(class) == Work::Memory => Effect::Memory,
+        _ if Work::of(class) == Work::Memory => Effect::Memory,
         _ => Effect::None,
-    }
-}
-
-fn work(class: OpClass) -> Work {
-    use OpClass::*;
-    match class {
-        Simple | Shuffle | Vote => Work::Simple,
-        Arithmetic(_, NumberKind::Integer) => Work::Integer,
-        Arithmetic(_, NumberKind::Half | NumberKind::Single) => Work::Single,
-        Arithmetic(_, NumberKind::Double) => Work::Double,
-        Special(_) => Work::Special,
-        Matrix(_) => Work::Matrix,
-        Branch | Call | Return | Exit | Barrier | AsyncCommit | AsyncWait(_) | DeviceRuntime => Work::Control,
-        Fence | Load | Store | Atomic | Reduction | Texture | AsyncCopy => Work::Memory,
-        _ => Work::Control,
     }
 }

@@ -5,6 +5,7 @@ use warpreel_formats::trace::{Block, Detail, LaneMask, Step, TraceError};
 
 use super::accounts::Accounts;
 use super::code::{Code, Effect, Op};
+use super::expansion;
 use super::hooks::{Hook, Mechanisms};
 use super::keys::SmConfig;
 use super::mechanism::Issue;
@@ -29,6 +30,8 @@ pub(crate) struct Common {
     pub waits: Waits,
     warp_instructions: u64,
     has_extras: bool,
+    /// Whether the code of one of its launches is expanded.
+    has_expansions: bool,
 }
 
 impl Common {
@@ -51,13 +54,14 @@ impl Common {
             pipe: MemoryPipe::new(site, config, registry)?,
             waits: Waits::new(site, config),
             warp_instructions: 0,
+            has_expansions: false,
         })
     }
 
-    /// Whether it has two schedulers that do not tick, one launch, and no mechanism or profile.
+    /// Whether it has two schedulers that do not tick, one launch with an op for each step, and no mechanism or profile.
     #[inline(always)]
     pub fn is_plain(&self) -> bool {
-        !self.has_extras && !self.state.accounts.is_shared()
+        !self.has_extras && !self.has_expansions && !self.state.accounts.is_shared()
     }
 
     /// All that it has issued.
@@ -69,7 +73,9 @@ impl Common {
     pub fn assign(&mut self, assignment: &Assignment) {
         self.state.residency.assign(assignment);
         self.state.accounts.open(assignment.launch);
+        self.has_expansions |= assignment.code.is_expanded();
         if self.state.residency.is_empty() {
+            self.pipe.start_launch(&mut self.state);
             let limit = assignment.blocks_per_sm;
             self.state.hooks().tell(Hook::Rare, |mechanism, sm| mechanism.launch_started(sm, limit));
         }
@@ -78,6 +84,7 @@ impl Common {
     pub fn release(&mut self, launch: LaunchSlot) {
         self.state.residency.release(launch);
         self.state.accounts.close(launch);
+        self.has_expansions &= self.state.residency.has_launches();
     }
 
     /// An empty SM has room whatever its mechanisms say, or a launch could never end.
@@ -102,7 +109,7 @@ impl Common {
         code.give(block.warps, &assignment.code);
         warps.start(&block, &assignment.code, trace);
         self.waits.start_block(&block);
-        self.pipe.start_block(&block, &assignment);
+        self.pipe.start_block(&block, &assignment, &mut self.state);
         for warp in block.warps.iter() {
             self.step::<false>(warp)?;
         }
@@ -122,10 +129,16 @@ impl Common {
         let op = &code[slot].ops[instruction as usize];
         let (unit, effect, registers) = (op.unit, op.effect, op.registers);
         let account = if PLAIN { accounts.current() } else { accounts.of(slot) };
-        self.warp_instructions += 1;
-        account.warp_instructions += 1;
-        account.work[op.work as usize] += u64::from(executed.count_ones());
-        account.sm.active_lanes += u64::from(warp.active.count_ones());
+        let is_traced = PLAIN || !op.is_added;
+        if is_traced {
+            self.warp_instructions += 1;
+            account.warp_instructions += 1;
+            account.work[op.work as usize] += u64::from(executed.count_ones());
+            account.sm.active_lanes += u64::from(warp.active.count_ones());
+        } else {
+            account.sm.machine_instructions += 1;
+            account.sm.spills += u64::from(op.memory.is_some());
+        }
         account.sm.register_reads += u64::from(op.read_count);
         account.sm.register_writes += u64::from(op.write_count);
 
@@ -137,7 +150,7 @@ impl Common {
         warps[slot]
             .scoreboard
             .reserve(&registers, producer, || &code[slot].details[instruction as usize].registers);
-        if !PLAIN && (accounts.has_profile() || mechanisms.uses(Hook::Issued)) {
+        if !PLAIN && is_traced && (accounts.has_profile() || mechanisms.uses(Hook::Issued)) {
             self.report_issue(slot, instruction, executed);
         }
         unit
@@ -183,13 +196,23 @@ impl Common {
                 let step = Step { instruction, active, executed, detail: Detail::None };
                 warp.prepared = prepare_without_detail(&step, slot, op, &mut self.pipe, loading);
             }
+        } else if !PLAIN && warp.expansion.continues_after(warp.instruction) {
+            expansion::go_to(warp.instruction + 1, slot, warp, code, &mut self.pipe);
+            op = &code.ops[warp.instruction as usize];
         } else if let Some(step) = warp.cursor.next()? {
-            op = &code.ops[step.instruction as usize];
-            if op.effect != Effect::None {
-                warp.prepared = prepare(&step, slot, op, &mut self.pipe, loading);
+            let group = if PLAIN { None } else { code.group(step.instruction) };
+            let index = group.map_or(step.instruction, |group| group.traced);
+            let traced = &code.ops[index as usize];
+            if traced.effect != Effect::None {
+                warp.prepared = prepare(&step, slot, traced, &mut self.pipe, loading);
             }
-            (warp.instruction, warp.active, warp.executed) = (step.instruction, step.active, step.executed);
-            warp.plain_steps = warp.cursor.take_plain_steps();
+            (warp.instruction, warp.active, warp.executed) = (index, step.active, step.executed);
+            if let Some(group) = group {
+                expansion::enter(group, slot, warp, code, &mut self.pipe);
+                op = &code.ops[warp.instruction as usize];
+            } else {
+                (op, warp.plain_steps) = (traced, warp.cursor.take_plain_steps());
+            }
         } else {
             self.exit(slot);
             return Ok(None);
@@ -224,7 +247,7 @@ impl Common {
             }
         }
         if self.state.residency.is_empty() {
-            self.pipe.flush_l1(&mut self.state);
+            self.pipe.fall_idle(&mut self.state);
             self.slots.idle();
         }
         self.state.residency.blocks().len() < before

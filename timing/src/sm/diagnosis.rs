@@ -48,6 +48,8 @@ fn describe_warp(slot: WarpSlot, state: &State, in_core: impl Fn(WarpSlot) -> Op
             Wait::Barrier(barrier) => format!("barrier {barrier}"),
             Wait::Fence => "its fence".to_owned(),
             Wait::Copies(_) => "its asynchronous copies".to_owned(),
+            Wait::BulkStores(..) => "its bulk stores".to_owned(),
+            Wait::Matrices(until) => format!("its multiply-adds, until cycle {until},"),
             Wait::LaunchCall(_, until) => format!("its launch call, until cycle {until},"),
             Wait::Children => "its child kernels".to_owned(),
         };

@@ -17,7 +17,7 @@ section! {
         max_blocks: u32 = 8 => Kind::count(1, 64);
         /// 32-bit registers per SM.
         registers: u32 = 32768 => Kind::count(128, 1 << 24);
-        /// Registers that a thread is taken to be compiled down to, if a block would not fit otherwise. Spills are not modelled.
+        /// Registers that a thread is taken to be compiled down to, if a block would not fit otherwise. The rest is spilled.
         fallback_registers: u32 = 63 => Kind::count(1, 1 << 16);
         /// Which warp issues next.
         scheduler: String = "gto".into() => Kind::Policy("warp scheduler");
@@ -49,20 +49,24 @@ section! {
         warp_parts: u32 = 1 => Kind::count(1, 4);
         /// Whether every global and local transaction is one 32-byte sector.
         sector_coalescing: bool = false;
+        /// Whether a transaction that goes past the L1 is one sector.
+        sector_bypass: bool = true;
         /// Replies that can wait at the load/store unit.
         reply_buffer: u32 = 2 => Kind::count(1, 1024);
         /// Whether the scoreboard also checks scalar sources after the third, the address of an atomic and the result of a vote.
-        full_scoreboard: bool = false;
+        full_scoreboard: bool = true;
         /// Whether an atomic blocks its warp until it is answered, even if nothing needs the result yet.
-        atomics_block: bool = true;
-        /// Whether a fence waits for its warp's stores, as well as for its loads.
-        fence_waits_for_stores: bool = false;
+        atomics_block: bool = false;
+        /// Whether a fence beyond the block waits for its warp's stores, as well as for its loads.
+        fence_waits_for_stores: bool = true;
         /// Whether reading a kernel argument is a move, and not a load through the constant cache.
-        arguments_are_operands: bool = false;
+        arguments_are_operands: bool = true;
         /// Cycles that an operation spends in its unit.
         latency: OpCycles = OpCycles::default();
         /// Cycles from the start of an operation until its unit takes the next.
         interval: OpCycles = OpCycles::intervals();
+        /// The multiply-adds of each type that take as long as 16 of fp16. A sparse matrix has twice the rate.
+        matrix_rate: MatrixRates = MatrixRates::default();
     }
 }
 
@@ -103,10 +107,12 @@ section! {
         special: u32 = 8 => OP;
         /// Exchanges between lanes.
         shuffle: u32 = 32 => OP;
-        /// A 16x16x16 matrix multiply-add.
+        /// A 16x16x16 matrix multiply-add of fp16.
         matrix: u32 = 64 => OP;
         /// Integer arithmetic.
         int: ArithmeticCycles = ArithmeticCycles::of([4, 13, 4, 5, 145]);
+        /// Half-precision arithmetic, on one number or a pair.
+        fp16: ArithmeticCycles = ArithmeticCycles::of([4, 13, 4, 5, 39]);
         /// Single-precision arithmetic.
         fp32: ArithmeticCycles = ArithmeticCycles::of([4, 13, 4, 5, 39]);
         /// Double-precision arithmetic.
@@ -119,6 +125,7 @@ impl OpCycles {
         Self {
             shuffle: 4,
             int: ArithmeticCycles::of([1, 2, 2, 1, 8]),
+            fp16: ArithmeticCycles::of([1, 2, 1, 1, 4]),
             fp32: ArithmeticCycles::of([1, 2, 1, 1, 4]),
             fp64: ArithmeticCycles::of([8, 16, 8, 8, 130]),
             ..Self::default()
@@ -148,11 +155,37 @@ impl ArithmeticCycles {
     }
 }
 
+const RATE: Kind = Kind::count(1, 4096);
+
+section! {
+    /// A rate for each type of matrix. The defaults are in the proportions of an A100's data sheet.
+    pub struct MatrixRates {
+        /// `bf16`.
+        bf16: u32 = 16 => RATE;
+        /// `tf32`.
+        tf32: u32 = 8 => RATE;
+        /// Double precision.
+        fp64: u32 = 1 => RATE;
+        /// 8-bit floats.
+        fp8: u32 = 32 => RATE;
+        /// 8-bit integers.
+        int8: u32 = 32 => RATE;
+        /// 4-bit integers.
+        int4: u32 = 64 => RATE;
+        /// Single bits.
+        bit: u32 = 256 => RATE;
+    }
+}
+
 section! {
     /// Each SM's shared memory.
     pub struct SharedConfig in "shared" {
-        /// Capacity.
+        /// The most that an SM has.
         size: u32 = 48 * KIB => Kind::bytes(0, 16 << 20);
+        /// The steps in which a launch's carve-out or cache preference gives some of it to the L1; 0 if it cannot.
+        carve_out_step: u32 = 32 * KIB => Kind::bytes(0, 16 << 20);
+        /// Whether a launch with no preference gives the L1 what its resident blocks do not need.
+        adaptive: bool = false;
         /// Depth of its pipeline.
         latency: u32 = 26 => Kind::cycles(1, 1024);
         /// Banks, each one 4-byte word wide; a power of two.
@@ -160,9 +193,15 @@ section! {
         /// Whether only one word of an access can go to several lanes in one pass.
         limited_broadcast: bool = false;
         /// Whether the lanes of an atomic that want one word take a pass each.
-        serial_atomics: bool = false;
+        serial_atomics: bool = true;
         /// Further passes for an access of 16 bytes a lane.
         extra_passes_128: u32 = 0 => Kind::count(0, 32);
+        /// From the load/store unit to another block's shared memory and back.
+        remote_latency: u32 = 185 => Kind::cycles(1, 10_000);
+        /// What an SM moves to or from other blocks' shared memory per cycle.
+        remote_width: u32 = 16 => Kind::bytes(1, 1024);
+        /// From the load/store unit until a bulk copy can begin.
+        bulk_latency: u32 = 70 => Kind::cycles(1, 10_000);
     }
 }
 
@@ -181,7 +220,7 @@ section! {
         write_miss: WriteMiss = WriteMiss::NoAllocate;
         /// Whether global loads go past it, leaving it to local memory.
         bypass_global: bool = false;
-        /// Whether it is invalidated when its SM has no resident block, and by a fence.
+        /// Whether it is invalidated between launches, and by a fence beyond the block.
         flush: bool = true;
     }
 }

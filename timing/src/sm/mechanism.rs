@@ -85,7 +85,7 @@ pub trait SmMechanism: Send {
         sm.leave_out(Hook::Evicted);
     }
 
-    /// The L1 has dropped all lines that had arrived, for a fence or because the SM has no block.
+    /// The L1 has dropped the lines that had arrived, for a fence or between launches. A fence leaves local memory.
     fn flushed(&mut self, sm: &mut SmControl) {}
 
     /// Adds its counts to the tally, and starts again from zero. See [`counters!`](crate::counters).

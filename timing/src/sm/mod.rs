@@ -6,11 +6,15 @@
 
 mod accounts;
 mod barriers;
+mod carve_out;
 mod code;
 mod common;
 mod core;
+mod costs;
 mod diagnosis;
+mod expansion;
 mod fermi;
+mod groups;
 mod hooks;
 pub(crate) mod keys;
 pub(crate) mod mechanism;
@@ -33,6 +37,7 @@ mod warp_set;
 
 use warpreel_formats::config::{Config, ConfigError};
 
+pub(crate) use self::carve_out::shared_capacity;
 pub(crate) use self::code::KernelCode;
 pub(crate) use self::core::{Core, Progress, Site};
 use self::keys::{Model, SmConfig};

@@ -15,6 +15,8 @@ pub(crate) struct Assignment {
     pub warps_per_block: u32,
     /// The most of its blocks that an SM holds.
     pub blocks_per_sm: u32,
+    /// The shared memory of an SM that runs it. The L1 has what that leaves of `shared.size`.
+    pub shared_bytes: u32,
     /// Whether it has started before the launch that it depends on has ended.
     pub has_prerequisite: bool,
 }
@@ -94,6 +96,10 @@ impl Residency {
     /// The oldest of some warps. Within a block, lower slots are older.
     pub fn oldest(&self, warps: WarpSet) -> Option<WarpSlot> {
         self.blocks.iter().find_map(|block| (block.warps & warps).first())
+    }
+
+    pub fn has_launches(&self) -> bool {
+        !self.launches.is_empty()
     }
 
     pub fn assignment(&self, launch: LaunchSlot) -> Option<&Assignment> {

@@ -288,7 +288,8 @@ fn blocked_cause(blocked: WarpSet, state: &State) -> Option<(usize, WarpSet)> {
     let cause = match state.warps[slot].wait {
         Wait::Atomic => SlotUse::Atomic,
         Wait::Barrier(_) => SlotUse::Barrier,
-        Wait::Fence | Wait::Copies(_) => SlotUse::Fence,
+        Wait::Fence | Wait::Copies(_) | Wait::BulkStores(..) => SlotUse::Fence,
+        Wait::Matrices(_) => SlotUse::Dependence,
         Wait::LaunchCall(..) | Wait::Children => SlotUse::DeviceRuntime,
     };
     Some((cause as usize, WarpSet::of(slot)))

@@ -1,5 +1,7 @@
 //! What an SM of any model counts, and the ratios of those counters.
 
+use warpreel_formats::trace::{NumberKind, OpClass};
+
 use crate::parts::cache::Failure;
 use crate::{Counter, Merge, Ratio, counters};
 
@@ -78,7 +80,9 @@ counted_enum! {
         Simple: "executed.simple",
         /// Integer arithmetic.
         Integer: "executed.integer",
-        /// Single- and half-precision arithmetic.
+        /// Half-precision arithmetic.
+        Half: "executed.fp16",
+        /// Single-precision arithmetic.
         Single: "executed.fp32",
         /// Double-precision arithmetic.
         Double: "executed.fp64",
@@ -93,9 +97,32 @@ counted_enum! {
     }
 }
 
+impl Work {
+    pub fn of(class: OpClass) -> Self {
+        use OpClass::*;
+        match class {
+            Simple | Shuffle | Vote => Self::Simple,
+            Arithmetic(_, NumberKind::Integer) => Self::Integer,
+            Arithmetic(_, NumberKind::Half) => Self::Half,
+            Arithmetic(_, NumberKind::Single) => Self::Single,
+            Arithmetic(_, NumberKind::Double) => Self::Double,
+            Special(_) => Self::Special,
+            Matrix(_) => Self::Matrix,
+            Fence | Load | Store | Atomic | Reduction | Texture | AsyncCopy | Prefetch(_) | BulkCopy(_) => {
+                Self::Memory
+            }
+            _ => Self::Control,
+        }
+    }
+}
+
 counters! {
     /// What an SM counts of its warps and register file.
     pub(crate) struct SmCounts {
+        /// Warp instructions that were issued: those of the trace, and the spills and fences that a compiler adds.
+        machine_instructions: "machine_instructions" in "warp instructions",
+        /// The loads and stores of spilled registers among them.
+        spills: "sm.spill_instructions" in "warp instructions",
         /// Blocks that were dispatched.
         blocks: "sm.blocks" in "blocks",
         /// Cycles in which an SM had a block, summed over SMs.
@@ -144,8 +171,14 @@ counters! {
         atomics: "sm.atomic_transactions" in "transactions",
         /// Warp instructions that passed through shared memory.
         shared_accesses: "shared.accesses" in "warp instructions",
-        /// Their passes after the first, which bank conflicts cause.
+        /// The passes that bank conflicts added to them. Those that a wide access needs anyway are none.
         shared_conflicts: "shared.conflicts" in "cycles",
+        /// Warp instructions that accessed the shared memory of other blocks.
+        remote_accesses: "shared.remote_accesses" in "warp instructions",
+        /// Requests that bulk and tensor copies sent to the L2.
+        bulk_requests: "bulk_copy.requests" in "transactions",
+        /// The bytes of global memory that they covered.
+        bulk_bytes: "bulk_copy.bytes" in "bytes",
         /// Transactions that the constant cache took, for constants and kernel arguments.
         constant_accesses: "constant_cache.accesses" in "transactions",
         /// Those that had to wait for their line, whether or not it was on its way already.
@@ -184,9 +217,9 @@ counters! {
         fills: "l1.fills" in "lines",
         /// Lines that made room for others.
         evictions: "l1.evictions" in "lines",
-        /// The dirty ones among them.
+        /// Dirty lines that were written back, to make room or at a flush.
         write_backs: "l1.write_backs" in "lines",
-        /// Times that the L1 was invalidated, by a fence or because its SM had no block.
+        /// Times that the L1 was invalidated, by a fence or between launches.
         flushes: "l1.flushes" in "flushes",
     }
 }
@@ -293,7 +326,7 @@ pub(crate) const RATIOS: &[Ratio] = &[
         &["texture_cache.misses"], THREAD_INSTRUCTIONS, 1000.0),
     ratio("coalescer.transactions_per_instruction", "transactions", "Transactions of a global or local access.",
         &["coalescer.transactions"], &["coalescer.instructions"], 1.0),
-    ratio("shared.passes_per_access", "passes", "Passes of a shared memory access; 1 is free of bank conflicts.",
+    ratio("shared.passes_per_access", "passes", "One plus the passes that bank conflicts add to a shared memory access.",
         &["shared.accesses", "shared.conflicts"], &["shared.accesses"], 1.0),
     ratio("load_latency.mean", "cycles", "From issue to result, for a load from global, local or texture memory.",
         &["load_latency.cycles"], &["load_latency.loads"], 1.0),

@@ -1,9 +1,11 @@
 //! What blocks a warp as an instruction issues, and what frees it again.
 
 use warpreel_formats::config::Config;
-use warpreel_formats::trace::OpClass;
+use warpreel_formats::trace::{Group, OpClass};
 
 use super::barriers::Barriers;
+use super::code::Effect;
+use super::costs::Times;
 use super::keys::SmConfig;
 use super::pipe::MemoryPipe;
 use super::state::State;
@@ -40,17 +42,19 @@ pub(crate) struct Waits {
     /// By block slot.
     barriers: Vec<Barriers>,
     events: Vec<ChildEvent>,
-    fence_waits_for_stores: bool,
+    /// When each is free of the warpgroup multiply-adds that it has been given.
+    tensor_cores: Vec<Cycle>,
     launch_call: u64,
     launch_call_per_child: u64,
 }
 
 impl Waits {
     pub fn new(site: &Site, config: &Config) -> Self {
+        let sm = SmConfig::of(config);
         Self {
             barriers: Vec::new(),
             events: Vec::new(),
-            fence_waits_for_stores: SmConfig::of(config).fence_waits_for_stores,
+            tensor_cores: vec![0; if sm.matrix.units > 0 { sm.matrix.units } else { sm.sp.units } as usize],
             launch_call: site.launch_call,
             launch_call_per_child: site.launch_call_per_child,
         }
@@ -66,11 +70,27 @@ impl Waits {
     pub fn begin(&mut self, slot: WarpSlot, state: &mut State) {
         let (block, now) = (*state.block_of(slot), state.now);
         let warps = &mut state.warps;
-        match (state.code[slot].ops[warps[slot].instruction as usize].class, warps[slot].prepared) {
+        let op = &state.code[slot].ops[warps[slot].instruction as usize];
+        match (op.class, warps[slot].prepared) {
             (OpClass::Fence, _) => warps.block(slot, Wait::Fence),
             (OpClass::AsyncCommit, _) => warps[slot].copy_groups += 1,
-            // The trace does not tell a wait for all copies from a wait for all closed groups.
-            (OpClass::AsyncWait(0), _) => warps.block(slot, Wait::Copies(u64::MAX)),
+            _ if op.effect == Effect::AsyncWaitAll => warps.block(slot, Wait::Copies(u64::MAX)),
+            (OpClass::GroupCommit(Group::Matrix), _) => warps[slot].matrix_groups.close(now),
+            (OpClass::GroupCommit(_), _) => warps[slot].bulk_groups.close(),
+            (OpClass::GroupWait(Group::Matrix, latest), _) => {
+                warps.block(slot, Wait::Matrices(warps[slot].matrix_groups.end(latest)));
+            }
+            (OpClass::GroupWait(group, latest), _) => {
+                warps.block(slot, Wait::BulkStores(latest, group == Group::BulkRead))
+            }
+            (OpClass::Matrix(_), _) => {
+                let times = state.code[slot].details[warps[slot].instruction as usize].warpgroup;
+                let core = slot.index() % self.tensor_cores.len();
+                let (Times { latency, interval }, start) =
+                    (times.unwrap_or_default(), self.tensor_cores[core].max(now));
+                self.tensor_cores[core] = start + u64::from(interval);
+                warps[slot].matrix_groups.add(start + u64::from(latency));
+            }
             (OpClass::AsyncWait(groups), _) => {
                 warps.block(slot, Wait::Copies(warps[slot].copy_groups.saturating_sub(groups.into())));
             }
@@ -111,14 +131,23 @@ impl Waits {
         for slot in state.warps.polled.iter() {
             let warp = &state.warps[slot];
             match warp.wait {
-                Wait::Fence if warp.scoreboard.has_pending_write() => continue,
-                Wait::Fence if self.fence_waits_for_stores && warp.in_flight > 0 => continue,
                 Wait::Fence => {
-                    state.accounts.of(slot);
-                    pipe.flush_l1(state);
+                    let fence = state.code[slot].details[warp.blocked_at as usize].fence;
+                    let has_stores = warp.in_flight as usize > warp.copies.len();
+                    if warp.scoreboard.has_pending_write() || (fence.waits_for_stores && has_stores) {
+                        continue;
+                    }
+                    if fence.empties_l1 {
+                        pipe.pass_fence(slot, state);
+                    }
+                }
+                Wait::BulkStores(latest, only_reading)
+                    if warp.bulk_groups.are_pending(latest, only_reading) =>
+                {
+                    continue;
                 }
                 Wait::Copies(group) if warp.copies.iter().any(|&(_, other)| other < group) => continue,
-                Wait::LaunchCall(_, until) if until > state.now => {
+                Wait::Matrices(until) | Wait::LaunchCall(_, until) if until > state.now => {
                     next = next.min(until);
                     continue;
                 }

@@ -5,6 +5,8 @@ use std::ops::{Index, IndexMut};
 use warpreel_formats::trace::{Arrival, Block, LaneMask, WarpCursor};
 
 use super::code::KernelCode;
+use super::expansion::Expansion;
+use super::groups::{BulkGroups, MatrixGroups};
 use super::scoreboard::{RegisterIndex, Scoreboard};
 use super::unit_class::UnitClass;
 use super::{MAX_WARPS, ResidentBlock, WarpSet, WarpSlot};
@@ -31,6 +33,10 @@ pub(crate) enum Wait {
     Fence,
     /// For its asynchronous copies in the groups before this one.
     Copies(u64),
+    /// For its bulk stores but for this many groups, and whether only until they have read their data.
+    BulkStores(u32, bool),
+    /// For its warpgroup multiply-adds, until this cycle.
+    Matrices(Cycle),
     /// In a call that launches this many kernels, until this cycle.
     LaunchCall(u32, Cycle),
     Children,
@@ -63,8 +69,11 @@ pub(crate) struct Warp {
     pub blocked_at: u32,
     /// Groups of asynchronous copies that it has closed.
     pub copy_groups: u64,
-    /// The access and group of each copy in flight.
+    /// The access and group of each copy in flight. Bulk copies are in the group `u64::MAX`.
     pub copies: Vec<(u32, u64)>,
+    pub bulk_groups: BulkGroups,
+    pub matrix_groups: MatrixGroups,
+    pub expansion: Expansion,
     /// Kept only for a scheduler that asks: whether each register was last written by a load.
     pub loaded: Vec<bool>,
 }
@@ -130,6 +139,7 @@ impl Warps {
             warp.loaded.resize(if self.tracks_loads { code.register_count } else { 0 }, false);
             (warp.block_slot, warp.instruction, warp.copy_groups) = (block.slot as u8, 0, 0);
             (warp.block, warp.plain_steps) = (block.number as u32, 0);
+            (warp.expansion, warp.matrix_groups) = Default::default();
             warp.identity = self.serial.wrapping_mul(MAX_WARPS as u32) + u32::from(slot.0);
         }
     }
@@ -174,7 +184,17 @@ impl Warps {
         (self[slot].wait, self[slot].blocked_at) = (wait, self[slot].instruction);
         self.blocked.insert(slot);
         self.at_barrier.insert_if(slot, matches!(wait, Wait::Barrier(_)));
-        self.polled.insert_if(slot, matches!(wait, Wait::Fence | Wait::Copies(_) | Wait::LaunchCall(..)));
+        self.polled.insert_if(
+            slot,
+            matches!(
+                wait,
+                Wait::Fence
+                    | Wait::Copies(_)
+                    | Wait::BulkStores(..)
+                    | Wait::Matrices(_)
+                    | Wait::LaunchCall(..)
+            ),
+        );
     }
 
     pub fn unblock(&mut self, warps: WarpSet) {
@@ -190,7 +210,7 @@ impl Warps {
     /// Whether any is in a wait that ends by itself, however long it takes.
     #[inline]
     pub fn are_in_timed_wait(&self) -> bool {
-        self.polled.iter().any(|warp| matches!(self[warp].wait, Wait::LaunchCall(..)))
+        self.polled.iter().any(|warp| matches!(self[warp].wait, Wait::Matrices(_) | Wait::LaunchCall(..)))
     }
 
     /// Notes whether an instruction's results now hold, or await, the result of a load.

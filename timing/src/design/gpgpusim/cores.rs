@@ -52,6 +52,7 @@ pub(super) fn map(import: &mut Import) -> Result<(), ConfigError> {
     import.set(&different_units, "sm.dual_issue_same_unit", different_units.number()? == 0)?;
     let architecture = import.take("-gpgpu_coalesce_arch", "13");
     import.set(&architecture, "sm.sector_coalescing", architecture.number()? >= 40)?;
+    import.set(&architecture, "sm.sector_bypass", architecture.number()? >= 20)?;
     let launch = import.take("-gpgpu_kernel_launch_latency", "0");
     import.number(&launch, "launch.latency", launch.number()?)?;
     import.number(&launch, "launch.child_latency", launch.number()?)?;

@@ -15,6 +15,16 @@ use std::path::Path;
 use self::options::{Given, Options};
 use warpreel_formats::config::{Config, ConfigError, Kind, Loaded, Schema, Source};
 
+/// What GPGPU-Sim has no option for, and does otherwise than hardware.
+const PEER_CHOICES: [(&str, &str); 6] = [
+    ("sm.full_scoreboard", "false"),
+    ("sm.atomics_block", "true"),
+    ("sm.fence_waits_for_stores", "false"),
+    ("sm.arguments_are_operands", "false"),
+    ("shared.serial_atomics", "false"),
+    ("shared.carve_out_step", "0"),
+];
+
 /// Whether the first thing in the text is an option. No TOML config starts with a dash.
 pub(super) fn recognises(source: &Source) -> bool {
     let mut lines = source.text().lines().map(str::trim_start);
@@ -32,6 +42,9 @@ pub(super) fn read(schema: &Schema, source: &Source, folder: &Path) -> Result<Lo
     let sharing = import.take("-gpgpu_concurrent_kernel_sm", "0");
     unmapped::report(&mut import);
 
+    for (key, value) in PEER_CHOICES {
+        schema.set(&mut import.loaded.config, key, value)?;
+    }
     for setting in schema.settings(&Config::default()) {
         if setting.name.starts_with("compat.") {
             schema.set(&mut import.loaded.config, &setting.name, "true")?;

@@ -41,14 +41,16 @@ pub(super) fn remarks_on(job: &Job, config: &Config) -> [Option<(Status, &'stati
     let order = "the path taken can depend on the order of atomics or on spinning. The trace fixes one order, and \
                  replay does not enforce waits through memory";
     let (l1, shared) = (L1Config::of(config).cache.size, SharedConfig::of(config).size);
-    let is_unmet = match launch.cache_preference {
-        CachePreference::None => false,
-        CachePreference::Shared => shared < l1,
-        CachePreference::L1 => l1 < shared,
-        CachePreference::Equal => l1 != shared,
+    let is_fixed = SharedConfig::of(config).carve_out_step == 0;
+    let is_unmet = match (launch.carveout, launch.cache_preference) {
+        (Some(percent), _) => is_fixed && percent < 100,
+        (None, CachePreference::None) => false,
+        (None, CachePreference::Shared) => shared < l1,
+        (None, CachePreference::L1) => is_fixed && l1 < shared,
+        (None, CachePreference::Equal) => is_fixed && l1 != shared,
     };
-    let spills = "a block needs more registers than an SM has, so it ran with `sm.fallback_registers` a thread; the \
-                  spills that this would cause are not modelled";
+    let spills =
+        "a block needs more registers than an SM has, so it ran with `sm.fallback_registers` a thread";
     let split =
         "the program prefers another split of L1 and shared memory than `l1.size` and `shared.size` give";
     [

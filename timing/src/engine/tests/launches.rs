@@ -108,8 +108,8 @@ fn a_result_warns_of_what_the_program_assumed() {
         Launch { cache_preference: CachePreference::L1, ..Launch::default() },
     );
     let trace = trace([query("sm.count", 15), query("sm.registers", 32768), prefers.clone(), prefers]);
-    assert_eq!(run(&trace, "l1.size=48KiB l1.ways=6 shared.size=16KiB").warnings, [""; 0]);
-    let warnings = run(&trace, "sm.count=30").warnings;
+    assert_eq!(run(&trace, "").warnings, [""; 0]);
+    let warnings = run(&trace, "sm.count=30 shared.carve_out_step=0").warnings;
     assert!(warnings[0].starts_with("launches 0-1: the program prefers another split"), "{warnings:?}");
     assert!(warnings[1].ends_with("recorded on: `sm.count` was 15 and is 30"), "{warnings:?}");
 }

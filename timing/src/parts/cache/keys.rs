@@ -2,13 +2,15 @@
 
 use warpreel_formats::config::{KIB, Kind, choice, section};
 
+pub(crate) const MAX_WAYS: u32 = 1024;
+
 section! {
     /// What every cache has.
     pub struct CacheConfig {
         /// Capacity. It must be a multiple of the line size times the ways.
         size: u32 = 16 * KIB => Kind::bytes(32, 64 << 20);
         /// Lines in a set.
-        ways: u32 = 4 => Kind::count(1, 1024);
+        ways: u32 = 4 => Kind::count(1, MAX_WAYS as u64);
         /// Size of a line, a power of two.
         line_size: u32 = 128 => Kind::bytes(32, 128);
         /// Which line of a set is evicted.

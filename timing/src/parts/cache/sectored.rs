@@ -128,6 +128,18 @@ impl<Waiter: Copy + Default, Note: Copy + Default> Cache<Waiter, Note> {
         })
     }
 
+    /// Gives it another size and other ways, and empties it. Fetches in flight are answered all the same.
+    pub fn reshape(
+        &mut self,
+        cache: &CacheConfig,
+        config: &Config,
+        registry: &Registry,
+    ) -> Result<(), ConfigError> {
+        self.tags = Tags::new(cache, config, registry)?;
+        self.details = vec![Detail::default(); (cache.size / cache.line_size) as usize].into();
+        Ok(())
+    }
+
     #[inline(always)]
     pub fn grain(&self) -> Grain {
         self.grain

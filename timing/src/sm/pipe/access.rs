@@ -8,7 +8,7 @@ use crate::sm::port_cache::Origin;
 use crate::sm::profile::Column;
 use crate::sm::state::State;
 use crate::sm::statistics::LoadLatency;
-use crate::{Request, RequestKind};
+use crate::{Request, RequestKind, Requester};
 
 /// One transaction in [`Access::remaining`]. It is more than the sectors that an access can await.
 pub(super) const TRANSACTION: u32 = 1 << 16;
@@ -28,13 +28,28 @@ pub(super) enum Way {
     L1,
     /// Past the L1, to the crossbar.
     Crossbar,
+    /// To the shared memory of other blocks.
+    Remote,
+    /// To the copy engine.
+    Bulk,
+}
+
+/// How the accesses of one instruction are linked.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Part {
+    /// The access that stands for them all.
+    pub first: u32,
+    /// The one that follows in the load/store unit.
+    pub next: Option<u32>,
+    /// In the first: how many are not complete.
+    pub unfinished: u8,
 }
 
 #[derive(Default)]
 #[repr(align(64))]
 pub(super) struct Access {
     pub way: Way,
-    /// `Load`, `Store` or `Atomic`.
+    /// `Load`, `Store`, `Atomic` or `Prefetch`.
     pub kind: RequestKind,
     pub warp: WarpSlot,
     /// Whether its warp is blocked until it has its answer.
@@ -43,8 +58,11 @@ pub(super) struct Access {
     pub is_copy: bool,
     /// Its parts that are not done: a [`TRANSACTION`] for each, or the sectors of one that is answered directly.
     pub remaining: u32,
-    /// Cycles for which it holds the banks of shared memory.
-    pub passes: u32,
+    /// Cycles for which it holds the load/store unit at first, and those of them that bank conflicts cause.
+    pub passes: u16,
+    pub conflicts: u16,
+    /// Set if its instruction reaches several spaces, and so is an access for each.
+    pub part: Option<Part>,
     /// Its index in the machine code, once it has issued.
     pub instruction: u32,
     pub origin: Origin,
@@ -55,16 +73,43 @@ impl Access {
     /// Whether it reads from global, local or texture memory.
     #[inline]
     pub fn is_long(&self) -> bool {
-        matches!(self.way, Way::Texture | Way::L1 | Way::Crossbar) && self.kind != RequestKind::Store
+        matches!(self.way, Way::Texture | Way::L1 | Way::Crossbar)
+            && matches!(self.kind, RequestKind::Load | RequestKind::Atomic)
+    }
+
+    #[inline(always)]
+    pub fn loads_through_l1(&self) -> bool {
+        (self.way == Way::L1) & (self.kind == RequestKind::Load)
+    }
+
+    #[inline(always)]
+    pub fn next_part(&self) -> Option<u32> {
+        self.part?.next
+    }
+
+    /// Notes who issues it, and when.
+    #[inline(always)]
+    pub fn stamp(&mut self, state: &State) {
+        let Requester { space, cache, .. } = self.origin.requester;
+        (self.origin, self.instruction) = (state.origin(self.warp), state.warps[self.warp].instruction);
+        (self.origin.requester.space, self.origin.requester.cache) = (space, cache);
     }
 
     /// The request for a transaction whose replies come straight to this access, whose number is `id`.
     #[inline]
     pub fn direct_request(&self, id: u32, transaction: usize) -> Request {
-        let transaction = self.transactions[transaction];
+        self.request(DIRECT | id, self.transactions[transaction])
+    }
+
+    #[inline]
+    pub fn request(&self, token: u32, transaction: Transaction) -> Request {
         let (address, bytes) = transaction.extent();
-        let request = self.origin.request(self.kind, address, bytes, DIRECT | id);
-        if self.kind == RequestKind::Load { request } else { request.writing(transaction.touched) }
+        let request = self.origin.request(self.kind, address, bytes, token);
+        if matches!(self.kind, RequestKind::Load | RequestKind::Prefetch) {
+            request
+        } else {
+            request.writing(transaction.touched)
+        }
     }
 
     /// Notes that such a request goes out. It is answered a sector at a time.
@@ -112,7 +157,7 @@ impl Accesses {
 
     /// Every access ends here.
     #[inline(always)]
-    pub fn complete(&mut self, id: u32, state: &mut State) {
+    pub fn complete(&mut self, mut id: u32, state: &mut State) {
         let access = &self[id];
         if access.is_long() {
             let (requester, account) = (&access.origin.requester, state.accounts.of(access.warp));
@@ -123,11 +168,30 @@ impl Accesses {
             account.attribute(requester.instruction, Column::Loads, 1);
             account.attribute(requester.instruction, Column::LoadCycles, cycles);
         }
+        if let Some(Part { first, .. }) = access.part {
+            if !self.complete_part(id, first) {
+                return;
+            }
+            id = first;
+        }
+        let access = &self[id];
         if access.is_copy {
-            state.warps[access.warp].copies.retain(|&(copy, _)| copy != id);
+            let warp = &mut state.warps[access.warp];
+            warp.copies.retain(|&(copy, _)| copy != id);
+            warp.bulk_groups.remove(id);
         }
         state.warps.complete(access.warp, access.instruction as usize, &state.code[access.warp]);
         self.free.push(id);
+    }
+
+    /// Says whether that was the last part of its instruction. The first is kept until then.
+    #[cold]
+    fn complete_part(&mut self, id: u32, first: u32) -> bool {
+        self.free.extend((id != first).then_some(id));
+        self[first].part.as_mut().is_none_or(|part| {
+            part.unfinished -= 1;
+            part.unfinished == 0
+        })
     }
 }
 

@@ -1,15 +1,18 @@
 //! The L1 data cache: the queue before it, and its one lookup a cycle.
 
 use warpreel_formats::config::{Config, ConfigError};
-use warpreel_formats::trace::Space;
+use warpreel_formats::trace::{CacheOperator, Space};
 
 use super::access::{Access, Accesses};
+use crate::compat::CompatConfig;
 use crate::message::{Reply, bytes_by_sector};
 use crate::parts::Port;
+use crate::parts::cache::keys::{CacheConfig, MAX_WAYS};
 use crate::parts::cache::{Evicted, FETCH_ROOM, Failure, Fate, Found, Read, Write, WritePolicy};
 use crate::parts::delay::DelayLine;
+use crate::sm::Site;
 use crate::sm::hooks::Hook;
-use crate::sm::keys::L1Config;
+use crate::sm::keys::{L1Config, SharedConfig};
 use crate::sm::mechanism::{L1Operation, L1Request, Lookup, Route};
 use crate::sm::port_cache::{Origin, PortCache};
 use crate::sm::profile::Column;
@@ -33,11 +36,20 @@ pub(super) struct L1 {
     cache: PortCache,
     policy: WritePolicy,
     flushes: bool,
+    is_coherent: bool,
+    drops_when_idle: bool,
+    /// Whether it takes what shared memory leaves, and the ways that it has now.
+    grows: bool,
+    ways: u32,
+    /// Local memory lies from here up.
+    local_base: u64,
+    /// To build its policies for another shape.
+    design: Box<(Config, Registry)>,
 }
 
 impl L1 {
-    pub fn new(config: &Config, registry: &Registry) -> Result<Self, ConfigError> {
-        let l1 = L1Config::of(config);
+    pub fn new(site: &Site, config: &Config, registry: &Registry) -> Result<Self, ConfigError> {
+        let (l1, compat) = (L1Config::of(config), CompatConfig::of(config));
         Ok(Self {
             pipeline: DelayLine::new(l1.latency),
             blocked: None,
@@ -45,6 +57,12 @@ impl L1 {
             cache: PortCache::new(RequestKind::Load, &l1.cache, config, registry)?,
             policy: WritePolicy { hit: l1.write_hit, miss: l1.write_miss, is_last_level: false },
             flushes: l1.flush && l1.enabled,
+            is_coherent: l1.enabled && !compat.incoherent_l1,
+            drops_when_idle: compat.idle_sm_drops_l1,
+            grows: !compat.preference_shrinks_shared,
+            ways: l1.cache.ways,
+            local_base: site.apart_from_data,
+            design: Box::new((config.clone(), registry.clone())),
         })
     }
 
@@ -169,6 +187,8 @@ impl L1 {
         let owner = state.warps[request.warp].identity;
         let mut result = if request.operation == L1Operation::Store {
             self.store(&request, access, owner)
+        } else if request.cache == CacheOperator::NoAllocate && self.is_coherent {
+            self.load_without_allocating(&request, access, owner)
         } else {
             let read = Read { waiter: Some(request.access), dirties: false, room: FETCH_ROOM };
             let found = self.cache.read(request.line, read, owner, || access.origin);
@@ -195,6 +215,25 @@ impl L1 {
                 None
             }
         }
+    }
+
+    /// A miss goes straight to its registers.
+    #[cold]
+    fn load_without_allocating(
+        &mut self,
+        request: &L1Request,
+        access: &mut Access,
+        owner: u32,
+    ) -> Result<Served, Failure> {
+        let array = &mut self.cache.array;
+        if let Some(filler) = array.hit(&array.target(request.line)).or(array.is_perfect().then_some(owner)) {
+            return Ok(Served { found: Some(Found::Hit(filler)), done: true });
+        }
+        if !self.cache.queue().has_room(1) {
+            return Err(Failure::MissQueue);
+        }
+        self.pass_on(request, access);
+        Ok(Served { found: Some(Found::Miss), done: false })
     }
 
     /// Lets a mechanism send a load whose lookup failed past the cache.
@@ -273,25 +312,93 @@ impl L1 {
         counts.evictions += 1;
         if line.dirty != 0 {
             counts.write_backs += 1;
-            self.write_back(address, origin);
+            self.write_back(RequestKind::WriteBack, address, origin);
         }
         if state.mechanisms.uses(Hook::Evicted) {
             state.hooks().evicted(address, line.owner);
         }
     }
 
-    fn write_back(&mut self, line: u64, origin: &Origin) {
+    fn write_back(&mut self, kind: RequestKind, line: u64, origin: &Origin) {
         let bytes = self.cache.array.line_bytes() as u32;
-        let request = origin.request(RequestKind::WriteBack, line, bytes, 0);
+        let request = origin.request(kind, line, bytes, 0);
         self.cache.queue_mut().push(request.writing(u128::MAX >> (128 - bytes) << (line % SEGMENT_BYTES)));
     }
 
-    /// Drops every line that is not awaited, if the design says so. Dirty ones go without traffic.
-    pub fn flush(&mut self, state: &mut State) {
+    /// Drops its clean copy of a line that a transaction has gone past it for, as that may be stale now.
+    #[inline]
+    pub fn note_bypass(&mut self, access: &Access, transaction: usize) {
+        if self.is_coherent && access.kind != RequestKind::Prefetch {
+            let target = self.cache.array.target(access.transactions[transaction].segment);
+            if self.cache.array.line(&target).dirty == 0 {
+                self.cache.array.invalidate(&target);
+            }
+        }
+    }
+
+    /// Lines of an earlier launch may be stale.
+    pub fn start_launch(&mut self, state: &mut State) {
+        if self.flushes && !self.drops_when_idle {
+            self.flush(state, |_| true);
+        }
+    }
+
+    /// What the SM's blocks wrote must be in the L2 when their launch ends.
+    pub fn fall_idle(&mut self, state: &mut State) {
+        if self.flushes && self.drops_when_idle {
+            self.flush(state, |_| true);
+        } else if self.flushes {
+            self.drop_lines(state, |held| held.line.dirty != 0);
+        }
+    }
+
+    /// No other SM writes local memory, so that stays.
+    pub fn pass_fence(&mut self, state: &mut State) {
+        let local = if self.drops_when_idle { u64::MAX } else { self.local_base };
         if self.flushes {
-            state.accounts.current().l1.flushes += 1;
-            self.empty();
-            state.hooks().tell(Hook::Rare, |mechanism, sm| mechanism.flushed(sm));
+            self.flush(state, |held| held.address < local);
+        }
+    }
+
+    fn flush(&mut self, state: &mut State, drops: impl Fn(&Evicted) -> bool) {
+        state.accounts.current().l1.flushes += 1;
+        self.drop_lines(state, drops);
+        state.hooks().tell(Hook::Rare, |mechanism, sm| mechanism.flushed(sm));
+    }
+
+    /// Dirty ones go to the L2 as stores, so that the launch lasts until they are there.
+    fn drop_lines(&mut self, state: &mut State, drops: impl Fn(&Evicted) -> bool) {
+        let mut dirty = Vec::new();
+        self.cache.array.flush(|held| {
+            let goes = drops(&held);
+            dirty.extend((goes && held.line.dirty != 0 && !self.drops_when_idle).then_some(held.address));
+            goes
+        });
+        state.accounts.current().l1.write_backs += dirty.len() as u64;
+        let mut origin = state.own_origin();
+        for line in dirty {
+            origin.requester.space = if line < self.local_base { Space::Global } else { Space::Local };
+            self.write_back(RequestKind::Store, line, &origin);
+        }
+    }
+
+    /// Whether its miss queue, which may hold dirty lines, has to empty before the SM is quiet.
+    pub fn has_write_backs(&self) -> bool {
+        !self.drops_when_idle && self.cache.queue().len() > 0
+    }
+
+    /// Takes as further ways what shared memory of this size leaves of the most that it can have.
+    pub fn leave_room_for(&mut self, shared_bytes: u32, state: &mut State) {
+        let (config, registry) = &*self.design;
+        let (least, spare) =
+            (&L1Config::of(config).cache, SharedConfig::of(config).size.saturating_sub(shared_bytes));
+        let way_bytes = least.size / least.ways;
+        let ways = (least.ways + if self.grows { spare / way_bytes } else { 0 }).min(MAX_WAYS);
+        if std::mem::replace(&mut self.ways, ways) != ways {
+            let shape = CacheConfig { size: ways * way_bytes, ways, ..least.clone() };
+            let (config, registry) = (config.clone(), registry.clone());
+            self.drop_lines(state, |_| true);
+            self.cache.array.reshape(&shape, &config, &registry).expect("its policies were found before");
         }
     }
 

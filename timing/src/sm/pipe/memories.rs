@@ -2,12 +2,16 @@
 
 use warpreel_formats::config::{Config, ConfigError};
 
+use super::access::Accesses;
+use super::copy_engine::CopyEngine;
 use super::l1::L1;
 use super::texture::TextureCache;
 use crate::parts::Port;
 use crate::parts::delay::DelayLine;
+use crate::sm::Site;
 use crate::sm::keys::{ConstantCacheConfig, SharedConfig};
 use crate::sm::port_cache::PortCache;
+use crate::sm::state::State;
 use crate::{Cycle, Registry, RequestKind};
 
 pub(super) struct Memories {
@@ -16,19 +20,24 @@ pub(super) struct Memories {
     pub l1: L1,
     pub constants: PortCache,
     pub textures: TextureCache,
+    /// The accesses on their way to other blocks' shared memory and back.
+    pub remote: DelayLine<u32>,
+    pub copy_engine: CopyEngine,
 }
 
 impl Memories {
-    pub fn new(config: &Config, registry: &Registry) -> Result<Self, ConfigError> {
+    pub fn new(site: &Site, config: &Config, registry: &Registry) -> Result<Self, ConfigError> {
         Ok(Self {
             shared: DelayLine::new(SharedConfig::of(config).latency),
-            l1: L1::new(config, registry)?,
+            l1: L1::new(site, config, registry)?,
             constants: PortCache::new(
                 RequestKind::Constant,
                 &ConstantCacheConfig::of(config).cache,
                 config,
                 registry,
             )?,
+            remote: DelayLine::new(SharedConfig::of(config).remote_latency),
+            copy_engine: CopyEngine::new(config),
             textures: TextureCache::new(config, registry)?,
         })
     }
@@ -41,6 +50,19 @@ impl Memories {
         self.l1.send(now, port);
     }
 
+    /// One cycle of what has its own way back: other blocks' shared memory, and the copy engine.
+    #[inline(always)]
+    pub fn serve_others(&mut self, accesses: &mut Accesses, port: &mut Port, state: &mut State) {
+        if self.remote.due().min(self.copy_engine.due()) <= state.now {
+            if let Some(id) = self.remote.pop(state.now) {
+                accesses.finish_parts(id, 0, state);
+            }
+            if self.copy_engine.due() <= state.now {
+                self.copy_engine.cycle(accesses, port, state);
+            }
+        }
+    }
+
     /// The next cycle in which one of them has work, which may be past.
     #[inline(always)]
     pub fn next_event(&self) -> Cycle {
@@ -48,7 +70,7 @@ impl Memories {
             return 0;
         }
         let next = self.shared.due().min(self.l1.next_event()).min(self.constants.queue().next_send());
-        next.min(self.textures.next_event())
+        next.min(self.textures.next_event()).min(self.remote.due().min(self.copy_engine.due()))
     }
 
     pub fn empty_caches(&mut self) {
@@ -61,6 +83,8 @@ impl Memories {
     pub fn queues(&self) -> Vec<(&'static str, usize)> {
         let own = [
             ("the shared memory pipeline", self.shared.len()),
+            ("the way to other blocks", self.remote.len()),
+            ("the copy engine", self.copy_engine.len()),
             ("the constant cache's MSHRs", self.constants.array.mshrs.in_use()),
             ("the constant cache's miss queue", self.constants.queue().len()),
         ];

@@ -2,6 +2,7 @@
 //! back to the registers.
 
 mod access;
+mod copy_engine;
 mod l1;
 mod memories;
 mod planner;
@@ -10,9 +11,9 @@ mod sender;
 mod texture;
 
 use warpreel_formats::config::{Config, ConfigError};
-use warpreel_formats::trace::{Space, Step};
+use warpreel_formats::trace::{BulkKind, CacheOperator, Detail, OpClass, Space, Step};
 
-use self::access::{Accesses, TRANSACTION, Way};
+use self::access::{Accesses, Part, TRANSACTION, Way};
 use self::memories::Memories;
 use self::planner::Planner;
 use self::returns::Returns;
@@ -27,7 +28,7 @@ use super::warp::Wait;
 use super::{Assignment, ResidentBlock, Site, WarpSet, WarpSlot};
 use crate::message::Reply;
 use crate::parts::Port;
-use crate::{Cycle, NEVER, Registry, RequestKind, Requester};
+use crate::{Cycle, NEVER, Registry, RequestKind};
 
 /// A memory instruction is an access here, from [`Self::prepare`] through [`Self::issue`] and [`Self::start`]
 /// until the pipe completes it.
@@ -49,7 +50,7 @@ impl MemoryPipe {
             returns: Returns::new(SmConfig::of(config).reply_buffer as usize),
             accesses: Accesses::default(),
             planner: Planner::new(site, config),
-            memories: Memories::new(config, registry)?,
+            memories: Memories::new(site, config, registry)?,
         })
     }
 
@@ -70,8 +71,43 @@ impl MemoryPipe {
         self.returns.write_banks()
     }
 
-    pub fn start_block(&mut self, block: &ResidentBlock, assignment: &Assignment) {
+    /// Prepares an SM with no block for a launch.
+    pub fn start_launch(&mut self, state: &mut State) {
+        self.memories.l1.start_launch(state);
+        self.wake_for_write_backs();
+    }
+
+    /// The SM's first block decides how shared memory and the L1 are split.
+    pub fn start_block(&mut self, block: &ResidentBlock, assignment: &Assignment, state: &mut State) {
         self.planner.start_block(block, assignment);
+        if state.residency.blocks().len() == 1 {
+            self.memories.l1.leave_room_for(assignment.shared_bytes, state);
+            self.wake_for_write_backs();
+        }
+    }
+
+    /// Notes that the SM's last block has left.
+    pub fn fall_idle(&mut self, state: &mut State) {
+        self.memories.l1.fall_idle(state);
+        self.wake_for_write_backs();
+    }
+
+    /// Lets a warp's later loads see what other SMs have written.
+    pub fn pass_fence(&mut self, warp: WarpSlot, state: &mut State) {
+        state.accounts.of(warp);
+        self.memories.l1.pass_fence(state);
+        self.wake_for_write_backs();
+    }
+
+    /// Whether dirty lines may still wait to be sent.
+    pub fn has_write_backs(&self) -> bool {
+        self.memories.l1.has_write_backs()
+    }
+
+    fn wake_for_write_backs(&mut self) {
+        if self.has_write_backs() {
+            self.wake = 0;
+        }
     }
 
     /// Makes the access of a warp's next instruction. Adds the warp to `loading` if it loads through the L1.
@@ -79,34 +115,86 @@ impl MemoryPipe {
     pub fn prepare(&mut self, warp: WarpSlot, op: &Op, step: &Step, loading: &mut WarpSet) -> u32 {
         let id = self.accesses.allocate();
         let access = &mut self.accesses[id];
-        self.planner.plan(access, warp, op, step);
-        loading.insert_if(warp, (access.way == Way::L1) & (access.kind == RequestKind::Load));
+        self.planner.begin(access, warp, op);
+        if let (Detail::Access(space, addresses), Some(memory)) = (step.detail, op.memory) {
+            self.planner.aim(access, op, memory, (space, step.executed, addresses));
+            loading.insert_if(warp, access.loads_through_l1());
+        } else {
+            self.planner.leave_empty(access, op);
+            if !matches!(step.detail, Detail::None) {
+                self.prepare_compound(id, op, step, loading);
+            }
+        }
         id
+    }
+
+    /// Fills in a bulk copy, or an access for each space that an instruction reaches.
+    #[inline(never)]
+    fn prepare_compound(&mut self, first: u32, op: &Op, step: &Step, loading: &mut WarpSet) {
+        let warp = self.accesses[first].warp;
+        if let (Detail::Bulk(copies), OpClass::BulkCopy(kind)) = (step.detail, op.class) {
+            let access = &mut self.accesses[first];
+            (access.way, access.remaining, access.is_copy) = (Way::Bulk, TRANSACTION, true);
+            (access.origin.requester.space, access.origin.requester.cache) =
+                (Space::Global, CacheOperator::Global);
+            return self.memories.copy_engine.expect(first, kind, copies);
+        }
+        let Some(memory) = op.memory else { return };
+        let (mut id, mut parts) = (first, step.detail.accesses(step.executed).peekable());
+        let unfinished = step.detail.accesses(step.executed).count() as u8;
+        while let Some(reach) = parts.next() {
+            let next = parts.peek().map(|_| self.accesses.allocate());
+            let access = &mut self.accesses[id];
+            self.planner.begin(access, warp, op);
+            if access.is_copy && reach.0 == Space::Shared {
+                access.kind = RequestKind::Store;
+            }
+            self.planner.aim(access, op, memory, reach);
+            (access.part, access.blocks_warp) =
+                (Some(Part { first, next, unfinished }), access.blocks_warp && id == first);
+            loading.insert_if(warp, access.loads_through_l1());
+            id = next.unwrap_or(id);
+        }
     }
 
     /// Notes that the instruction of an access issues. Returns what kind of producer it is.
     #[inline(always)]
     pub fn issue(&mut self, id: u32, state: &mut State) -> Producer {
         let access = &mut self.accesses[id];
-        let (slot, Requester { space, cache, .. }) = (access.warp, access.origin.requester);
-        access.origin = state.origin(slot);
-        (access.origin.requester.space, access.origin.requester.cache) = (space, cache);
-        let warps = &mut state.warps;
-        access.instruction = warps[slot].instruction;
+        access.stamp(state);
+        let (slot, warps) = (access.warp, &mut state.warps);
         warps.loading.remove(slot);
         if access.blocks_warp {
             warps.block(slot, Wait::Atomic);
         }
         if access.is_copy {
             let warp = &mut warps[slot];
-            warp.copies.push((id, warp.copy_groups));
+            warp.copies.push((id, if access.way == Way::Bulk { u64::MAX } else { warp.copy_groups }));
+            if matches!(
+                state.code[slot].ops[access.instruction as usize].class,
+                OpClass::BulkCopy(BulkKind::Store | BulkKind::Reduce)
+            ) {
+                warp.bulk_groups.add(id);
+            }
         }
-        if warps.tracks_loads
-            && (access.is_long() || (access.way, space) == (Way::Constant, Space::Parameter))
-        {
-            warps.mark_loaded(slot, access.instruction as usize, true, &state.code[slot]);
+        let is_argument = (access.way, access.origin.requester.space) == (Way::Constant, Space::Parameter);
+        let is_long = access.is_long() | (access.part.is_some() && self.issue_other_parts(id, state));
+        if state.warps.tracks_loads && (is_long || is_argument) {
+            state.warps.mark_loaded(slot, state.warps[slot].instruction as usize, true, &state.code[slot]);
         }
-        if access.is_long() { Producer::Long } else { Producer::Short }
+        if is_long { Producer::Long } else { Producer::Short }
+    }
+
+    /// Returns whether one of them is long.
+    #[cold]
+    fn issue_other_parts(&mut self, mut id: u32, state: &State) -> bool {
+        let mut is_long = false;
+        while let Some(next) = self.accesses[id].next_part() {
+            id = next;
+            self.accesses[id].stamp(state);
+            is_long |= self.accesses[id].is_long();
+        }
+        is_long
     }
 
     /// Takes an access whose operands are read. It gets its first cycle after this one. The unit must be free.
@@ -124,6 +212,7 @@ impl MemoryPipe {
         returns.write_back(written, memories, accesses, state);
         returns.take_reply(memories, accesses, state);
         memories.send_misses(now, port);
+        memories.serve_others(accesses, port, state);
         if let Some(id) = memories.l1.cycle(accesses, state) {
             accesses.finish_parts(id, TRANSACTION, state);
         }
@@ -169,15 +258,6 @@ impl MemoryPipe {
         if mechanisms.uses(Hook::Intake) && due > now {
             self.wake = self.wake.min(due);
         }
-    }
-
-    pub fn flush_l1(&mut self, state: &mut State) {
-        self.memories.l1.flush(state);
-    }
-
-    /// Whether dirty lines still wait to be sent.
-    pub fn has_write_backs(&self) -> bool {
-        false
     }
 
     pub fn empty_caches(&mut self) {

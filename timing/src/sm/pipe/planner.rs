@@ -3,7 +3,7 @@
 
 use warpreel_formats::config::Config;
 use warpreel_formats::trace::{
-    Addresses, CacheOperator, Detail, LaneMask, MemoryOp, OpClass, Space, Step, WARP_SIZE, lanes,
+    Addresses, BulkKind, CacheLevel, CacheOperator, LaneMask, MemoryOp, OpClass, Space, WARP_SIZE, lanes,
 };
 
 use super::access::{Access, TRANSACTION, Way};
@@ -13,7 +13,7 @@ use crate::parts::shared_banks::{Repeats, SharedBanks};
 use crate::sm::code::Op;
 use crate::sm::keys::{ConstantCacheConfig, L1Config, SharedConfig, SmConfig, TextureCacheConfig};
 use crate::sm::{Assignment, MAX_WARPS, ResidentBlock, Site, WarpSlot};
-use crate::{RequestKind, SECTOR_BYTES};
+use crate::{RequestKind, SECTOR_BYTES, SEGMENT_BYTES};
 
 /// Where local memory starts.
 const LOCAL_BASE: u64 = 0x1F88_0000;
@@ -39,6 +39,9 @@ impl LocalMemory {
     }
 }
 
+/// A space, the lanes that reach it, and their addresses.
+type Reach<'a> = (Space, LaneMask, Addresses<'a>);
+
 /// The part of a design that decides what an access becomes.
 pub(super) struct Planner {
     sm: u64,
@@ -50,8 +53,13 @@ pub(super) struct Planner {
     shared_atomic_repeats: Repeats,
     constant_line: u32,
     texture_line: u32,
-    /// The largest transaction of an access that is not cut into sectors.
+    /// The largest transaction of an access that wants the L1, and of one that goes past it.
     largest_segment: u32,
+    bypass_segment: u32,
+    remote_width: u32,
+    wide_at_once: bool,
+    /// From the local memory of one running launch to the next.
+    launch_stride: u64,
     l1_enabled: bool,
     bypass_global: bool,
     first_element_only: bool,
@@ -62,6 +70,8 @@ pub(super) struct Planner {
 impl Planner {
     pub fn new(site: &Site, config: &Config) -> Self {
         let (sm, shared, l1) = (SmConfig::of(config), SharedConfig::of(config), L1Config::of(config));
+        let compat = CompatConfig::of(config);
+        let largest_segment = if sm.sector_coalescing { SECTOR_BYTES as u32 } else { l1.cache.line_size };
         let shared_repeats = if shared.limited_broadcast { Repeats::OneBroadcast } else { Repeats::Free };
         Self {
             sm: site.id.into(),
@@ -74,10 +84,15 @@ impl Planner {
             shared_atomic_repeats: if shared.serial_atomics { Repeats::Serial } else { shared_repeats },
             constant_line: ConstantCacheConfig::of(config).cache.line_size,
             texture_line: TextureCacheConfig::of(config).cache.line_size,
-            largest_segment: if sm.sector_coalescing { SECTOR_BYTES as u32 } else { l1.cache.line_size },
+            largest_segment,
+            bypass_segment: if sm.sector_bypass { SECTOR_BYTES as u32 } else { largest_segment },
+            remote_width: shared.remote_width,
+            wide_at_once: compat.wide_shared_at_once,
+            // A multiple of the channels, as the distance from data is.
+            launch_stride: if compat.launches_share_local_memory { 0 } else { site.apart_from_data >> 12 },
             l1_enabled: l1.enabled,
             bypass_global: l1.bypass_global,
-            first_element_only: CompatConfig::of(config).vector_first_element,
+            first_element_only: compat.vector_first_element,
             atomics_block: sm.atomics_block,
         }
     }
@@ -86,63 +101,111 @@ impl Planner {
     pub fn start_block(&mut self, block: &ResidentBlock, assignment: &Assignment) {
         let warps = block.warps.len() as u64;
         let pitch = self.sms * u64::from(assignment.blocks_per_sm) * warps * ROW_BYTES;
-        let base = self.apart_from_data + LOCAL_BASE;
+        let base = self.apart_from_data + self.launch_stride * u64::from(block.launch) + LOCAL_BASE;
         let first = (u64::from(block.place) * self.sms + self.sm) * warps;
         for (row, warp) in (first..).zip(block.warps.iter()) {
             self.local[warp.index()] = LocalMemory { first_row: base + row * ROW_BYTES, pitch };
         }
     }
 
-    /// Fills in all of an access but who issued it and when.
+    /// Fills in what an access is whatever its addresses. It touches nothing until [`Self::aim`].
     #[inline(always)]
-    pub fn plan(&self, access: &mut Access, warp: WarpSlot, op: &Op, step: &Step) {
+    pub fn begin(&self, access: &mut Access, warp: WarpSlot, op: &Op) {
         access.kind = match op.class {
-            OpClass::Store | OpClass::Fence => RequestKind::Store,
-            OpClass::Atomic | OpClass::Reduction => RequestKind::Atomic,
+            OpClass::Store
+            | OpClass::Fence
+            | OpClass::BulkCopy(BulkKind::Store | BulkKind::BetweenBlocks) => RequestKind::Store,
+            OpClass::Atomic | OpClass::Reduction | OpClass::BulkCopy(BulkKind::Reduce) => RequestKind::Atomic,
+            OpClass::Prefetch(CacheLevel::L2) | OpClass::BulkCopy(BulkKind::Prefetch) => {
+                RequestKind::Prefetch
+            }
             _ => RequestKind::Load,
         };
-        (access.warp, access.passes, access.blocks_warp) = (warp, 1, false);
-        access.is_copy = op.class == OpClass::AsyncCopy;
+        (access.warp, access.passes, access.conflicts, access.part) = (warp, 1, 0, None);
+        (access.blocks_warp, access.is_copy) = (false, op.class == OpClass::AsyncCopy);
         access.transactions.clear();
-        let (Detail::Access(space, addresses), Some(memory)) = (step.detail, op.memory) else {
-            let is_shared = op.memory.is_some_and(|memory| memory.space == Some(Space::Shared));
-            (access.way, access.remaining) = (if is_shared { Way::Shared } else { Way::Nothing }, 0);
-            return;
-        };
+    }
+
+    /// Makes it an access by no lane.
+    #[inline(always)]
+    pub fn leave_empty(&self, access: &mut Access, op: &Op) {
+        let is_shared = op.memory.is_some_and(|memory| memory.space == Some(Space::Shared));
+        (access.way, access.remaining) = (if is_shared { Way::Shared } else { Way::Nothing }, 0);
+    }
+
+    /// Works out the way and the transactions of some lanes in one space.
+    #[inline(always)]
+    pub fn aim(&self, access: &mut Access, op: &Op, memory: MemoryOp, (space, executed, addresses): Reach) {
         (access.origin.requester.space, access.origin.requester.cache) = (space, memory.cache);
         access.blocks_warp = op.class == OpClass::Atomic && self.atomics_block;
+        let bypasses = self.bypasses_l1(access.kind, op, space, memory.cache);
         access.way = match space {
             _ if op.class == OpClass::Texture => Way::Texture,
             Space::Shared => Way::Shared,
+            Space::Cluster => Way::Remote,
             Space::Constant | Space::Parameter if access.kind == RequestKind::Load => Way::Constant,
-            _ if !self.l1_enabled || self.wants_sectors(access.kind, space, memory.cache) => Way::Crossbar,
+            _ if !self.l1_enabled || bypasses => Way::Crossbar,
             _ => Way::L1,
         };
         match access.way {
-            Way::Shared => {
-                let is_atomic = access.kind == RequestKind::Atomic;
-                let repeats = if is_atomic { self.shared_atomic_repeats } else { self.shared_repeats };
-                access.passes = self.banks.passes(addresses, step.executed, repeats);
-                access.passes += if memory.lane_bytes() >= 16 { self.extra_passes_128 } else { 0 };
-            }
+            Way::Shared => self.count_passes(access, memory, addresses, executed),
+            Way::Remote => self.count_remote_cycles(access, memory, addresses, executed),
             Way::Constant | Way::Texture => {
                 let line = if access.way == Way::Constant { self.constant_line } else { self.texture_line };
                 Coalescer::new(&mut access.transactions, line).add_lanes(
                     addresses,
-                    step.executed,
+                    executed,
                     self.width(memory),
                 );
             }
-            _ => self.coalesce(access, memory, addresses, step.executed),
+            _ => self.coalesce(access, memory, addresses, executed, bypasses),
         }
         access.remaining = access.transactions.len() as u32 * TRANSACTION;
     }
 
-    /// Whether an access goes past the L1 a sector at a time.
+    #[inline(always)]
+    fn count_passes(&self, access: &mut Access, memory: MemoryOp, addresses: Addresses, executed: LaneMask) {
+        let repeats =
+            if access.kind == RequestKind::Atomic { self.shared_atomic_repeats } else { self.shared_repeats };
+        let (passes, needed, extra) = match memory.lane_bytes() {
+            ..=4 => (self.banks.passes(addresses, executed, repeats), self.banks.needed_passes(executed), 0),
+            bytes => {
+                let (passes, needed) =
+                    self.banks.wide_passes(addresses, executed, bytes, repeats, self.wide_at_once);
+                (passes, needed, if bytes >= 16 { self.extra_passes_128 } else { 0 })
+            }
+        };
+        (access.passes, access.conflicts) = ((passes + extra) as u16, (passes - needed) as u16);
+    }
+
+    /// The link between SMs carries whole sectors, and those of an atomic both ways.
+    #[cold]
+    fn count_remote_cycles(
+        &self,
+        access: &mut Access,
+        memory: MemoryOp,
+        addresses: Addresses,
+        executed: LaneMask,
+    ) {
+        let (is_atomic, width) = (access.kind == RequestKind::Atomic, memory.lane_bytes().max(1));
+        let mut coalescer = Coalescer::new(&mut access.transactions, SECTOR_BYTES as u32);
+        if is_atomic {
+            lanes(executed).for_each(|lane| coalescer.add_atomic(addresses.lane(lane), width));
+        } else {
+            coalescer.add_lanes(addresses, executed, width);
+        }
+        let bytes = (access.transactions.len() as u32 * SECTOR_BYTES as u32) << u32::from(is_atomic);
+        access.transactions.clear();
+        (access.passes, access.blocks_warp) =
+            (bytes.div_ceil(self.remote_width).min(u16::MAX.into()) as u16, false);
+    }
+
     #[inline]
-    fn wants_sectors(&self, kind: RequestKind, space: Space, cache: CacheOperator) -> bool {
-        let skips = self.bypass_global && space == Space::Global && cache != CacheOperator::ReadOnly;
-        skips || kind == RequestKind::Atomic || cache == CacheOperator::Global
+    fn bypasses_l1(&self, kind: RequestKind, op: &Op, space: Space, cache: CacheOperator) -> bool {
+        let skips = op.is_coherent || (self.bypass_global && cache != CacheOperator::ReadOnly);
+        (skips && space == Space::Global)
+            || matches!(kind, RequestKind::Atomic | RequestKind::Prefetch)
+            || cache == CacheOperator::Global
     }
 
     /// The bytes that each lane touches.
@@ -151,11 +214,19 @@ impl Planner {
         if self.first_element_only { memory.element_bytes.into() } else { memory.lane_bytes() }.max(1)
     }
 
-    fn coalesce(&self, access: &mut Access, memory: MemoryOp, addresses: Addresses, executed: LaneMask) {
+    fn coalesce(
+        &self,
+        access: &mut Access,
+        memory: MemoryOp,
+        addresses: Addresses,
+        executed: LaneMask,
+        bypasses: bool,
+    ) {
         let (width, space) = (self.width(memory), access.origin.requester.space);
-        let in_sectors = self.wants_sectors(access.kind, space, memory.cache);
-        let segment =
-            segment_bytes(width).min(if in_sectors { SECTOR_BYTES as u32 } else { self.largest_segment });
+        let segment = match access.kind {
+            RequestKind::Prefetch => SEGMENT_BYTES as u32,
+            _ => segment_bytes(width).min(if bypasses { self.bypass_segment } else { self.largest_segment }),
+        };
         for part in warp_parts(executed, self.banks.warp_parts) {
             let mut coalescer = Coalescer::new(&mut access.transactions, segment);
             if space == Space::Local {
@@ -165,6 +236,9 @@ impl Planner {
             } else {
                 coalescer.add_lanes(addresses, part, width);
             }
+        }
+        if access.kind == RequestKind::Prefetch {
+            access.transactions.iter_mut().for_each(|line| line.touched = u128::MAX);
         }
     }
 

@@ -135,7 +135,9 @@ impl Returns {
         let Some(reply) = self.replies.front().copied() else { return };
         let (id, sectors) = (reply.token & !DIRECT, reply.sectors.count_ones());
         match reply.kind {
-            RequestKind::Store => accesses.finish_parts(id, sectors, state),
+            // A line that the L1 wrote back at a flush.
+            RequestKind::Store if reply.token & DIRECT == 0 => {}
+            RequestKind::Store | RequestKind::Prefetch => accesses.finish_parts(id, sectors, state),
             RequestKind::Constant => _ = memories.constants.fill(&reply),
             RequestKind::Texture => memories.textures.fill(&reply),
             _ if reply.token & DIRECT == 0 => memories.l1.fill(&reply, state),
@@ -153,7 +155,7 @@ impl Returns {
         }
         match reply.kind {
             RequestKind::Load if reply.token & DIRECT == 0 => memories.l1.fill_in_part(reply),
-            RequestKind::Store => {
+            RequestKind::Store if reply.token & DIRECT != 0 => {
                 let (remaining, sectors) =
                     (&mut accesses[reply.token & !DIRECT].remaining, reply.sectors.count_ones());
                 let has_more = *remaining % TRANSACTION > sectors;

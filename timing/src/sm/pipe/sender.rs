@@ -4,6 +4,7 @@ use super::access::{Access, Accesses, TRANSACTION, Way};
 use super::memories::Memories;
 use crate::parts::Port;
 use crate::parts::cache::{Found, Read};
+use crate::parts::delay::DelayLine;
 use crate::sm::WarpSlot;
 use crate::sm::hooks::Hook;
 use crate::sm::mechanism::{L1Operation, L1Request, Lookup, Route};
@@ -50,9 +51,10 @@ impl Sender {
         match access.way {
             Way::Shared => {
                 account.pipe.shared_accesses += 1;
-                account.pipe.shared_conflicts += u64::from(access.passes - 1);
-                account.attribute(instruction, Column::SharedConflicts, (access.passes - 1).into());
+                account.pipe.shared_conflicts += u64::from(access.conflicts);
+                account.attribute(instruction, Column::SharedConflicts, access.conflicts.into());
             }
+            Way::Remote => account.pipe.remote_accesses += 1,
             Way::L1 | Way::Crossbar => {
                 account.pipe.coalesced += 1;
                 account.pipe.transactions += unsent as u64;
@@ -79,14 +81,21 @@ impl Sender {
         };
         let (id, index) = (current.access, current.unsent.wrapping_sub(1));
         let access = &mut accesses[id];
+        let next_part = access.next_part();
         let outcome = match access.way {
-            Way::Shared if access.kind != RequestKind::Store => send_to_shared(id, memories, now),
+            Way::Shared if access.kind != RequestKind::Store => enter(&mut memories.shared, id, now),
+            Way::Remote => enter(&mut memories.remote, id, now),
+            Way::Bulk => {
+                memories.copy_engine.start(id, now);
+                Ok(())
+            }
             Way::Shared | Way::Nothing => {
                 accesses.complete_in_unit(id, state);
                 Ok(())
             }
             Way::L1 => send_to_l1(id, index, access, memories, port, state),
-            Way::Crossbar => send_to_crossbar(id, index, access, port, state),
+            Way::Crossbar => send_to_crossbar(id, index, access, port, state)
+                .map(|()| memories.l1.note_bypass(access, index)),
             Way::Constant | Way::Texture => {
                 self.charge_refusal(now, accesses, state);
                 let outcome = read_constant_or_texture(id, index, memories, accesses, state);
@@ -99,6 +108,14 @@ impl Sender {
             Ok(()) => Some(Current { unsent: index, next_step: now + 1, ..current }),
             Err(next_step) => Some(Current { next_step, ..current }),
         };
+        if let Some(next) = next_part.filter(|_| self.is_free()) {
+            self.start_part(next, &accesses[next], state);
+        }
+    }
+
+    #[cold]
+    fn start_part(&mut self, id: u32, access: &Access, state: &mut State) {
+        self.start(id, access, state);
     }
 
     /// The instruction in the unit was refused in every cycle before `until`, though not tried in all.
@@ -121,11 +138,11 @@ impl Sender {
 }
 
 #[inline]
-fn send_to_shared(id: u32, memories: &mut Memories, now: Cycle) -> Sent {
-    if memories.shared.free_stages() == 0 {
+fn enter(pipeline: &mut DelayLine<u32>, id: u32, now: Cycle) -> Sent {
+    if pipeline.free_stages() == 0 {
         return Err(NEVER);
     }
-    memories.shared.push(now, id);
+    pipeline.push(now, id);
     Ok(())
 }
 

@@ -11,7 +11,7 @@ use crate::dispatch::keys::LaunchConfig;
 use crate::mechanism::{Issue, SmControl, SmMechanism};
 use crate::parts::Port;
 use crate::plugin::MechanismsConfig;
-use crate::sm::keys::SmConfig;
+use crate::sm::keys::{SharedConfig, SmConfig};
 use crate::sm::{Assignment, ChildEvent, ChildEventKind, Core, KernelCode, Profile, RetiredBlock, Site};
 use crate::{Cycle, NEVER, Plugin, Registry, Request, RequestKind, Tally};
 
@@ -19,6 +19,11 @@ use crate::{Cycle, NEVER, Plugin, Registry, Request, RequestKind, Tally};
 pub const MEMORY_LATENCY: Cycle = 100;
 /// How long a block that waits for its children is kept waiting.
 pub const CHILD_TIME: Cycle = 500;
+/// The settings that make an SM behave as GPGPU-Sim's.
+pub const PEER: &str = "sm.full_scoreboard=false sm.atomics_block=true sm.fence_waits_for_stores=false \
+    sm.arguments_are_operands=false shared.serial_atomics=false compat.wide_shared_at_once=true \
+    compat.incoherent_l1=true compat.fences_ignore_scope=true compat.idle_sm_drops_l1=true \
+    compat.ignore_spills=true compat.coarse_operation_times=true";
 const WINDOW: Cycle = 32;
 
 thread_local! {
@@ -49,8 +54,13 @@ pub fn site(config: &Config, profile: bool) -> Site {
     Site { id: 0, apart_from_data: 6 << 48, launch_call, launch_call_per_child, profile }
 }
 
-/// Runs a program with a perfect instruction cache, unless the settings say otherwise.
+/// Runs a program on GPGPU-Sim's SM, whose times were measured.
 pub fn run(program: &Program, settings: &str) -> Outcome {
+    run_default(program, &format!("{PEER} {settings}"))
+}
+
+/// Runs a program with a perfect instruction cache, unless the settings say otherwise.
+pub fn run_default(program: &Program, settings: &str) -> Outcome {
     Bench::new(Registry::builtin(), &format!("instruction_cache.perfect=true {settings}"))
         .run(&program.trace())
 }
@@ -117,23 +127,39 @@ impl Bench {
         let (warps, blocks) = (traced.launch.warps_per_block() as u32, traced.launch.grid.count());
         let limit = (SmConfig::of(&config).max_threads / 32 / warps).min(SmConfig::of(&config).max_blocks);
         let mut sm = crate::sm::build(&site(&config, self.observed), &config, &self.registry).unwrap();
-        let code = Arc::new(KernelCode::new(trace.kernel(traced.launch.kernel), &config));
+        let code = Arc::new(KernelCode::new(trace.kernel(traced.launch.kernel), None, &config));
         sm.assign(&Assignment {
             launch: 0,
             code,
             warps_per_block: warps,
             blocks_per_sm: limit,
+            shared_bytes: SharedConfig::of(&config).size,
             has_prerequisite: false,
         });
 
-        let mut outcome = self.drive(&mut *sm, &trace.launch_reader(&traced).unwrap(), blocks, limit);
+        let mut port = Port::unlimited();
+        let mut outcome =
+            self.drive(&mut *sm, &mut port, &trace.launch_reader(&traced).unwrap(), blocks, limit);
         outcome.end = outcome.blocks.last().map_or(0, |block| block.end);
         sm.take_counters(outcome.end + 1, Some(0), &mut outcome.tally);
-        Outcome { issues: ISSUES.take(), profile: sm.take_profile(Some(0)), ..outcome }
+        outcome.profile = sm.take_profile(Some(0));
+        // The last block may have left dirty lines.
+        while outcome.diagnosis.is_none() && sm.common().pipe.has_write_backs() {
+            sm.advance(sm.next_wake(&port) + 1, &mut port).unwrap();
+        }
+        outcome.requests.extend(port.outbox.iter().map(|timed| (timed.at, timed.item)));
+        Outcome { issues: ISSUES.take(), ..outcome }
     }
 
-    fn drive(&self, sm: &mut dyn Core, reader: &LaunchReader, blocks: u64, limit: u32) -> Outcome {
-        let (mut outcome, mut port) = (Outcome::default(), Port::unlimited());
+    fn drive(
+        &self,
+        sm: &mut dyn Core,
+        port: &mut Port,
+        reader: &LaunchReader,
+        blocks: u64,
+        limit: u32,
+    ) -> Outcome {
+        let mut outcome = Outcome::default();
         let (mut now, mut started, mut resumptions) = (0, 0, Vec::new());
         while (outcome.blocks.len() as u64) < blocks {
             let has_room = started < blocks && sm.resident_blocks() < limit && sm.is_below_block_cap();
@@ -144,7 +170,7 @@ impl Bench {
             for (_, slot) in resumptions.extract_if(.., |&mut (cycle, _)| cycle == now) {
                 sm.resume_block_waiters(now, slot);
             }
-            if sm.next_wake(&port) == NEVER && resumptions.is_empty() {
+            if sm.next_wake(port) == NEVER && resumptions.is_empty() {
                 return Outcome { diagnosis: Some(sm.diagnose()), ..outcome };
             }
             if self.sleepless {
@@ -152,7 +178,7 @@ impl Bench {
             }
             let last = if has_room || self.sleepless { now + 1 } else { now + WINDOW };
             let last = resumptions.iter().map(|&(cycle, _)| cycle).fold(last, Cycle::min);
-            now = sm.advance(last + 1, &mut port).unwrap().paused.unwrap_or(last);
+            now = sm.advance(last + 1, port).unwrap().paused.unwrap_or(last);
             outcome.blocks.extend(sm.take_retired());
 
             outcome.requests.extend(port.outbox.iter().map(|timed| (timed.at, timed.item)));

@@ -2,6 +2,7 @@
 
 mod bench;
 mod caches;
+mod hardware;
 mod mechanisms;
 mod memory;
 mod pipeline;

@@ -67,6 +67,16 @@ impl Line {
         Self { detail, ..self }
     }
 
+    pub fn ordered(mut self, ordering: MemoryOrder, scope: MemoryScope) -> Self {
+        (self.instruction.ordering, self.instruction.scope) = (ordering, scope);
+        self
+    }
+
+    pub fn written(mut self, text: &str) -> Self {
+        text.clone_into(&mut self.instruction.text);
+        self
+    }
+
     pub fn moving(self, per_warp: u64, per_run: u64) -> Self {
         Self { per_warp, per_run, ..self }
     }
@@ -90,6 +100,7 @@ pub struct Program {
     /// The instructions that each warp of a block runs before it exits.
     paths: Vec<Vec<u32>>,
     blocks: u32,
+    spills: Spills,
 }
 
 impl Program {
@@ -98,7 +109,7 @@ impl Program {
         let mut lines: Vec<_> = lines.into_iter().collect();
         let paths = vec![(0..lines.len() as u32).collect()];
         lines.push(op(OpClass::Exit, &[], &[]));
-        Self { lines, paths, blocks: 1 }
+        Self { lines, paths, blocks: 1, spills: Spills::default() }
     }
 
     pub fn paths(self, paths: &[&[u32]]) -> Self {
@@ -117,6 +128,10 @@ impl Program {
         Self { blocks, ..self }
     }
 
+    pub fn spilling(self, spills: Spills) -> Self {
+        Self { spills, ..self }
+    }
+
     pub fn trace(&self) -> Trace {
         let mut builder = TraceBuilder::new().unwrap();
         self.add_to(&mut builder, Launch::default());
@@ -133,6 +148,7 @@ impl Program {
         let kernel = Kernel {
             name: "test".into(),
             registers_per_thread: 8,
+            spills: self.spills,
             instructions: instructions.collect(),
             ..Kernel::default()
         };

@@ -4,7 +4,10 @@ use proptest::prelude::*;
 use proptest::sample::select;
 use proptest::test_runner::RngSeed;
 use warpreel_formats::results::ISSUE_SLOTS;
-use warpreel_formats::trace::{Arithmetic, CacheOperator, Detail, NumberKind, OpClass, Space};
+use warpreel_formats::trace::{
+    AccessPart, Addresses, Arithmetic, BulkCopy, BulkKind, CacheLevel, CacheOperator, Detail, Group,
+    MemoryOrder, MemoryScope, NumberKind, OpClass, Space, Spills,
+};
 
 use super::bench::{Bench, design};
 use super::program::*;
@@ -27,8 +30,10 @@ const CHOICES: &[(&str, &[&str])] = &[
     ("sm.matrix.units", &["0", "1"]),
     ("sm.reply_buffer", &["2", "1"]),
     ("sm.warp_parts", &["1", "4"]),
-    ("sm.atomics_block", &["true", "false"]),
-    ("sm.fence_waits_for_stores", &["false", "true"]),
+    ("sm.atomics_block", &["false", "true"]),
+    ("sm.fence_waits_for_stores", &["true", "false"]),
+    ("compat.idle_sm_drops_l1", &["false", "false", "true"]),
+    ("shared.remote_latency", &["185", "1"]),
     ("shared.latency", &["26", "1"]),
     ("l1.enabled", &["true", "true", "false"]),
     ("l1.size", &["16KiB", "512"]),
@@ -74,6 +79,22 @@ pub fn settings() -> impl Strategy<Value = String> {
     each.prop_map(|settings| settings.join(" "))
 }
 
+/// Accesses to several spaces, and bulk copies.
+fn compound_lines() -> Vec<Line> {
+    static COPY: std::sync::LazyLock<[BulkCopy; 1]> = std::sync::LazyLock::new(|| {
+        [BulkCopy { address: HEAP + 64, row_bytes: 512, shared_bytes: 1024, ..BulkCopy::default() }]
+    });
+    static PARTS: std::sync::LazyLock<[AccessPart; 2]> = std::sync::LazyLock::new(|| {
+        let part =
+            |space, lanes, base| AccessPart::new(space, lanes, Addresses::Strided { base, stride: 16 });
+        [part(Space::Shared, 0xff, 0), part(Space::Global, !0xff, HEAP)]
+    });
+    let generic = |line: Line| line.with(|memory| memory.space = None).doing(Detail::Parts(&*PARTS));
+    let kinds = [BulkKind::Load, BulkKind::Store, BulkKind::Reduce, BulkKind::Prefetch];
+    let bulk = kinds.map(|kind| op(OpClass::BulkCopy(kind), &[], &[]).doing(Detail::Bulk(&*COPY)));
+    [generic(load(1, HEAP)), generic(store(HEAP))].into_iter().chain(bulk).collect()
+}
+
 fn line() -> impl Strategy<Value = Line> {
     use OpClass::*;
     let divide = Arithmetic(self::Arithmetic::Divide, NumberKind::Double);
@@ -88,6 +109,8 @@ fn line() -> impl Strategy<Value = Line> {
         Fence,
         AsyncCommit,
         AsyncWait(1),
+        GroupCommit(Group::Bulk),
+        GroupWait(Group::Bulk, 0),
     ]);
     let accesses = select(vec![
         (Load, Space::Global),
@@ -101,17 +124,26 @@ fn line() -> impl Strategy<Value = Line> {
         (Load, Space::Constant),
         (Texture, Space::Global),
         (AsyncCopy, Space::Global),
+        (Load, Space::Cluster),
+        (Prefetch(CacheLevel::L1), Space::Global),
+        (Prefetch(CacheLevel::L2), Space::Global),
     ]);
     let shape =
         (0..8u64, select(&[0, 4, 16, 512][..]), select(&[0, 256][..]), select(&[!0, 0x0ff0, 0][..]), 0..8);
     prop_oneof![
         6 => (others, 0..6u32, 0..6u32, 0..40u32).prop_map(|(class, result, a, b)| op(class, &[result], &[a, b])),
         6 => (accesses, 1..6u32, shape).prop_map(|((class, space), result, (line, stride, moves, lanes, cache))| {
-            let results = if matches!(class, Store | AsyncCopy) { &[][..] } else { &[result] };
+            let results = if matches!(class, Store | AsyncCopy | Prefetch(_)) { &[][..] } else { &[result] };
             let base = 128 * line + if space == Space::Global { HEAP } else { 0 };
             let line = access(class, results, space, base, stride).moving(moves, moves).only(lanes);
-            line.with(|memory| memory.cache = if cache == 0 { CacheOperator::Global } else { CacheOperator::All })
+            match cache {
+                0 => line.with(|memory| memory.cache = CacheOperator::Global),
+                1 => line.with(|memory| memory.cache = CacheOperator::NoAllocate),
+                2 => line.ordered(MemoryOrder::AcquireRelease, MemoryScope::Gpu),
+                _ => line,
+            }
         }),
+        1 => select(compound_lines()),
         1 => select(vec![
             barrier(0, None, true),
             barrier(1, Some(2), true),
@@ -122,8 +154,14 @@ fn line() -> impl Strategy<Value = Line> {
 }
 
 pub fn program() -> impl Strategy<Value = Program> {
-    (prop::collection::vec(line(), 1..24), 1..4usize, 1..8usize, 1..6u32).prop_map(
-        |(lines, trips, warps, blocks)| Program::new(lines).repeated(trips).warps(warps).blocks(blocks),
+    (prop::collection::vec(line(), 1..24), 1..4usize, 1..8usize, 1..6u32, select(&[0, 0, 8][..])).prop_map(
+        |(lines, trips, warps, blocks, bytes)| {
+            Program::new(lines).repeated(trips).warps(warps).blocks(blocks).spilling(Spills {
+                stack_bytes: bytes,
+                store_bytes: bytes,
+                load_bytes: bytes,
+            })
+        },
     )
 }
 

@@ -1,0 +1,121 @@
+//! The engine for bulk and tensor copies. It works on one at a time, and sends a request of up to a line a cycle
+//! past the L1.
+
+use std::collections::VecDeque;
+use std::iter::Peekable;
+
+use warpreel_formats::config::Config;
+use warpreel_formats::trace::{BulkCopy, BulkKind};
+
+use super::access::{Accesses, DIRECT, TRANSACTION};
+use crate::parts::Port;
+use crate::parts::coalescer::{Transaction, segments_of};
+use crate::sm::keys::SharedConfig;
+use crate::sm::state::State;
+use crate::{Cycle, NEVER};
+
+struct Job {
+    access: u32,
+    /// The first cycle in which it can begin.
+    ready: Cycle,
+    /// The cycles that its side in shared memory takes.
+    shared_cycles: u64,
+    unsent: Peekable<Box<dyn Iterator<Item = Transaction> + Send>>,
+}
+
+pub(super) struct CopyEngine {
+    /// The next cycle in which it has work.
+    due: Cycle,
+    /// The copies of instructions that have not come to it, with their accesses.
+    expected: Vec<(u32, BulkKind, Vec<BulkCopy>)>,
+    jobs: VecDeque<Job>,
+    /// When the first job began, if it has.
+    began: Option<Cycle>,
+    latency: u64,
+    row_bytes: u64,
+    remote_latency: u64,
+    remote_width: u64,
+}
+
+impl CopyEngine {
+    pub fn new(config: &Config) -> Self {
+        let shared = SharedConfig::of(config);
+        Self {
+            due: NEVER,
+            expected: Vec::new(),
+            jobs: VecDeque::new(),
+            began: None,
+            latency: shared.bulk_latency.into(),
+            row_bytes: 4 * u64::from(shared.banks),
+            remote_latency: shared.remote_latency.into(),
+            remote_width: shared.remote_width.into(),
+        }
+    }
+
+    #[inline(always)]
+    pub fn due(&self) -> Cycle {
+        self.due
+    }
+
+    pub fn len(&self) -> usize {
+        self.jobs.len()
+    }
+
+    /// Keeps what the trace says of an access until [`Self::start`].
+    pub fn expect(&mut self, access: u32, kind: BulkKind, copies: &[BulkCopy]) {
+        self.expected.push((access, kind, copies.to_vec()));
+    }
+
+    /// Takes an access from the load/store unit.
+    #[cold]
+    pub fn start(&mut self, access: u32, now: Cycle) {
+        let Some(position) = self.expected.iter().position(|expected| expected.0 == access) else { return };
+        let (_, kind, mut copies) = self.expected.swap_remove(position);
+        let bytes: u64 = copies.iter().map(|copy| u64::from(copy.shared_bytes)).sum();
+        let is_remote = copies.iter().any(|copy| copy.ranks != 0);
+        let shared_cycles = match kind {
+            BulkKind::Prefetch => 0,
+            BulkKind::BetweenBlocks if is_remote => bytes.div_ceil(self.remote_width),
+            _ => bytes.div_ceil(self.row_bytes),
+        };
+        if kind == BulkKind::BetweenBlocks {
+            copies.clear();
+        }
+        let rows = copies.into_iter().flat_map(|copy| copy.rows().map(move |row| (row, copy.row_bytes)));
+        let unsent: Box<dyn Iterator<Item = _> + Send> =
+            Box::new(rows.flat_map(|(row, bytes)| segments_of(row, bytes)));
+        let ready = now + self.latency + if is_remote { self.remote_latency } else { 0 };
+        if self.jobs.is_empty() {
+            self.due = ready;
+        }
+        self.jobs.push_back(Job { access, ready, shared_cycles, unsent: unsent.peekable() });
+    }
+
+    /// A cycle that is due.
+    #[cold]
+    pub fn cycle(&mut self, accesses: &mut Accesses, port: &mut Port, state: &mut State) {
+        let (now, Some(job)) = (state.now, self.jobs.front_mut()) else { return };
+        let (id, end) = (job.access, *self.began.get_or_insert(now) + job.shared_cycles);
+        let access = &mut accesses[id];
+        if let Some(&transaction) = job.unsent.peek() {
+            let request = access.request(DIRECT | id, transaction);
+            self.due = port.ready_at(now, &request);
+            if self.due > now {
+                return;
+            }
+            port.send(now, request);
+            access.remaining += request.sectors.count_ones();
+            let counts = &mut state.accounts.of(access.warp).pipe;
+            counts.bulk_requests += 1;
+            counts.bulk_bytes += u64::from(transaction.touched.count_ones());
+            job.unsent.next();
+        }
+        self.due = if job.unsent.peek().is_some() { now + 1 } else { end.saturating_sub(1) };
+        if self.due <= now {
+            state.warps[access.warp].bulk_groups.note_read(id);
+            accesses.finish_parts(id, TRANSACTION, state);
+            self.jobs.pop_front();
+            (self.began, self.due) = (None, self.jobs.front().map_or(NEVER, |next| next.ready.max(now + 1)));
+        }
+    }
+}
