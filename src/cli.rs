@@ -10,6 +10,7 @@ use warpreel_timing::{Options, Registry, ReplayError};
 
 use crate::build_id::build_id;
 use crate::commands::Command;
+use crate::groups::add_groups;
 use crate::output::printable;
 use crate::scope::Scope;
 
@@ -41,7 +42,11 @@ impl App {
         scope: &Scope,
         options: &Options,
     ) -> Result<RunResult, ReplayError> {
+        let launches =
+            scope.choice.resolve(trace).map_err(|error| ReplayError::Refused(format!("{error:#}")))?;
+        let options = &Options { launches, ..options.clone() };
         let mut result = warpreel_timing::replay(trace, &design.config, &self.registry, options)?;
+        add_groups(&mut result, trace).map_err(ReplayError::Storage)?;
         result.warnings.splice(..0, design.warnings.iter().cloned());
         result.config_warnings.clone_from(&design.warnings);
         result.build = Some(build_id().to_owned());

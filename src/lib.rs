@@ -1,6 +1,7 @@
 //! The `warpreel` command line, as a library so that another crate can add hardware to it.
 
 mod build_id;
+mod choice;
 mod cli;
 mod commands;
 mod demo;
@@ -9,6 +10,7 @@ mod diagnosis;
 mod files;
 #[cfg(fuzzing)]
 pub mod fuzzing;
+mod groups;
 mod idle_keys;
 mod inspect;
 mod interrupt;

@@ -1,12 +1,16 @@
 //! A progress bar over warp instructions, drawn on standard error if that is a terminal.
+//!
+//! A batch job's log gets a line now and then in its place.
 
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use crossbeam::channel::{RecvTimeoutError, bounded};
-use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use indicatif::{HumanDuration, ProgressBar, ProgressFinish, ProgressStyle};
 
 const REFRESH: Duration = Duration::from_millis(100);
+/// When a log first hears of the time left. It hears again each time that the run has lasted twice as long.
+const FIRST_LINE: Duration = Duration::from_secs(30);
 
 /// A bar that goes away when it is dropped.
 pub(crate) fn bar(label: &str, total: u64) -> ProgressBar {
@@ -23,17 +27,37 @@ pub(crate) fn with_bar<T>(
     work: impl FnOnce(&ProgressBar) -> T,
 ) -> T {
     let bar = bar(label, total);
-    if bar.is_hidden() {
-        return work(&bar);
-    }
     let (working, finished) = bounded::<()>(0);
     std::thread::scope(|scope| {
         scope.spawn(|| {
-            while finished.recv_timeout(REFRESH) == Err(RecvTimeoutError::Timeout) {
+            let start = Instant::now();
+            let pause = || if bar.is_hidden() { start.elapsed().max(FIRST_LINE) } else { REFRESH };
+            while finished.recv_timeout(pause()) == Err(RecvTimeoutError::Timeout) {
                 bar.set_position(done.load(Ordering::Relaxed).min(total));
+                if bar.is_hidden() {
+                    eprintln!("warpreel: {label}: {}", standing(bar.position(), total, start.elapsed()));
+                }
             }
         });
         let _until_done = working;
         work(&bar)
     })
+}
+
+fn standing(done: u64, total: u64, elapsed: Duration) -> String {
+    let share = done as f64 / total.max(1) as f64;
+    let left = Duration::try_from_secs_f64(elapsed.as_secs_f64() * (1.0 - share) / share);
+    let left = left.map_or(String::new(), |left| format!(", about {} left", HumanDuration(left)));
+    format!("{:.0}% after {}{left}", (100.0 * share).floor(), HumanDuration(elapsed))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_time_left_follows_from_the_rate_so_far() {
+        assert_eq!(standing(25, 100, Duration::from_secs(120)), "25% after 2 minutes, about 6 minutes left");
+        assert_eq!(standing(0, 100, Duration::from_secs(30)), "0% after 30 seconds");
+    }
 }

@@ -2,16 +2,17 @@
 
 use serde::{Deserialize, Serialize};
 use warpreel_formats::results::RunOptions;
-use warpreel_formats::trace::{LaunchList, Trace};
+use warpreel_formats::trace::Trace;
 use warpreel_timing::Options;
 
+use crate::choice::Choice;
 use crate::files::Extent;
 
 #[derive(Clone, Debug, Default, PartialEq, clap::Args, Serialize, Deserialize)]
 pub(crate) struct Scope {
-    /// Time only these launches, as in 0,3,10-20
-    #[arg(long, value_name = "LIST")]
-    pub(crate) launches: Option<LaunchList>,
+    #[command(flatten)]
+    #[serde(flatten)]
+    pub(crate) choice: Choice,
     /// Simulate at least the N launches before each chosen one in full, without timing them
     #[arg(long, value_name = "N")]
     pub(crate) warm_up: Option<u64>,
@@ -24,9 +25,9 @@ pub(crate) struct Scope {
 }
 
 impl Scope {
+    /// All but the choice of launches, which depends on the trace.
     pub(crate) fn options(&self) -> Options {
         let mut options = Options::default();
-        options.launches.clone_from(&self.launches);
         options.warm_up = self.warm_up.unwrap_or(0);
         options.max_instructions = self.max_instructions;
         options.max_cycles = self.max_cycles;
@@ -34,14 +35,17 @@ impl Scope {
     }
 
     /// The launches that a trace needs for this scope. Those before the chosen ones warm the caches.
-    pub(crate) fn launches_to_record(&self) -> anyhow::Result<Option<LaunchList>> {
-        Ok(self.launches.as_ref().map(|list| format!("0-{}", list.last()).parse()).transpose()?)
+    pub(crate) fn to_record(&self) -> anyhow::Result<Choice> {
+        let launches =
+            self.choice.launches.as_ref().map(|list| format!("0-{}", list.last()).parse()).transpose()?;
+        Ok(Choice { launches, ..Choice::default() })
     }
 
     /// This scope as a result states it.
     pub(crate) fn stated(&self) -> RunOptions {
         let mut stated = RunOptions::default();
-        stated.launches.clone_from(&self.launches);
+        Choice { launches: stated.launches, kernels: stated.kernels, region: stated.region } =
+            self.choice.clone();
         stated.warm_up = self.warm_up;
         stated.max_instructions = self.max_instructions;
         stated.max_cycles = self.max_cycles;
@@ -50,7 +54,7 @@ impl Scope {
 
     /// The most that a result of any trace can cover.
     pub(crate) fn extent(&self) -> Extent {
-        Extent::unless_chosen(self.stated().chooses_launches())
+        Extent::unless_chosen(self.choice.is_given())
     }
 
     /// The most that a result of this trace can cover.
@@ -62,7 +66,7 @@ impl Scope {
     /// This scope, with what it leaves open taken from `other`.
     pub(crate) fn or(self, other: Self) -> Self {
         Self {
-            launches: self.launches.or(other.launches),
+            choice: self.choice.or(other.choice),
             warm_up: self.warm_up.or(other.warm_up),
             max_instructions: self.max_instructions.or(other.max_instructions),
             max_cycles: self.max_cycles.or(other.max_cycles),
@@ -71,10 +75,11 @@ impl Scope {
 
     /// About how many warp instructions a replay will take, for progress and for ordering work.
     pub(crate) fn work_in(&self, trace: &Trace) -> u64 {
+        let Ok(list) = self.choice.resolve(trace) else { return 0 };
         let chosen = trace
             .launches()
             .map_while(Result::ok)
-            .filter(|traced| self.launches.as_ref().is_none_or(|list| list.contains(traced.launch.index)));
+            .filter(|traced| list.as_ref().is_none_or(|list| list.contains(traced.launch.index)));
         let work = chosen.fold(0, |work: u64, traced| work.saturating_add(traced.summary.warp_instructions));
         work.min(self.max_instructions.unwrap_or(u64::MAX))
     }
@@ -83,7 +88,11 @@ impl Scope {
 impl From<&RunOptions> for Scope {
     fn from(stated: &RunOptions) -> Self {
         Self {
-            launches: stated.launches.clone(),
+            choice: Choice {
+                launches: stated.launches.clone(),
+                kernels: stated.kernels.clone(),
+                region: stated.region.clone(),
+            },
             warm_up: stated.warm_up,
             max_instructions: stated.max_instructions,
             max_cycles: stated.max_cycles,

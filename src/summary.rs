@@ -3,11 +3,11 @@
 use std::collections::HashMap;
 use std::io::{self, Write};
 
-use warpreel_formats::results::{LaunchResult, ProfileLine, RunResult, Statistic, Status, Totals};
+use warpreel_formats::results::{Group, LaunchResult, ProfileLine, RunResult, Statistic, Status, Totals};
 
 use crate::diagnosis;
 use crate::output::{demangle, printable};
-use crate::table::{Table, grouped, shorten};
+use crate::table::{Table, grouped, kernel_label, shorten};
 
 /// With more launches than this, a row stands for all launches of a kernel.
 const MAX_LAUNCH_ROWS: usize = 24;
@@ -23,8 +23,12 @@ pub(crate) fn write(result: &RunResult, design_name: &str, mut out: impl Write) 
         other => format!(" ({})", other.name()),
     };
     writeln!(out, "{} on {design_name}{mark}\n", printable(&result.program))?;
-    let work = if result.launches.len() <= MAX_LAUNCH_ROWS { launches(result) } else { kernels(result) }?;
-    write!(out, "{work}\n{}\n{}", stalls(&result.total), memory(&result.total))?;
+    let work = if result.launches.len() <= MAX_LAUNCH_ROWS { launches(result)? } else { kernels(result) };
+    writeln!(out, "{work}")?;
+    if !result.regions.is_empty() {
+        writeln!(out, "{}", groups("<Region", &result.regions, |it| shorten(&it.name, KERNEL_WIDTH)))?;
+    }
+    write!(out, "{}\n{}", stalls(&result.total), memory(&result.total))?;
     write!(out, "{}", remarks(result)?)?;
     for (heading, lines) in [("<Source line", source_lines(result)), ("<PTX line", ptx_lines(result))] {
         if !lines.is_empty() {
@@ -60,30 +64,42 @@ fn launches(result: &RunResult) -> io::Result<Table> {
         table.row([index, kernel].into_iter().chain(counts).chain(shares));
     };
     for launch in result.launches.to_vec()? {
-        row(launch.index.to_string(), shorten(&demangle(&launch.kernel), KERNEL_WIDTH), &launch.totals);
+        row(
+            launch.index.to_string(),
+            kernel_label(&launch.kernel, launch.library.as_deref(), KERNEL_WIDTH),
+            &launch.totals,
+        );
     }
     row("total".to_owned(), String::new(), &result.total);
     Ok(table)
 }
 
-fn kernels(result: &RunResult) -> io::Result<Table> {
-    let counts = |totals: &Totals| [totals.cycles, totals.warp_instructions, totals.thread_instructions];
-    let mut by_kernel: HashMap<String, (u64, [u64; 3])> = HashMap::new();
-    for launch in result.launches.iter() {
-        let launch = launch?;
-        let (launches, sums) = by_kernel.entry(launch.kernel).or_default();
-        *launches += 1;
-        sums.iter_mut().zip(counts(&launch.totals)).for_each(|(sum, count)| *sum += count);
+/// The longest groups, and one row for the rest.
+fn groups(heading: &str, groups: &[Group], name: impl Fn(&Group) -> String) -> Table {
+    let mut table = Table::new([heading, "Launches", "Cycles", "Warp instr.", "IPC"]);
+    let (shown, rest) = groups.split_at(groups.len().min(MAX_LAUNCH_ROWS));
+    for (name, groups) in shown
+        .iter()
+        .map(|it| (name(it), std::slice::from_ref(it)))
+        .chain([(format!("{} more", rest.len()), rest)])
+    {
+        let sum = |count: fn(&Group) -> u64| groups.iter().map(count).sum::<u64>();
+        let (cycles, threads) = (sum(|it| it.cycles), sum(|it| it.thread_instructions));
+        let counts = [sum(|it| it.launches), cycles, sum(|it| it.warp_instructions)].map(grouped);
+        if !groups.is_empty() {
+            table.row([name].into_iter().chain(counts).chain([ipc(threads, cycles)]));
+        }
     }
-    let mut rows: Vec<_> = by_kernel.into_iter().collect();
-    rows.sort_by_cached_key(|(name, (_, [cycles, ..]))| (std::cmp::Reverse(*cycles), name.clone()));
-    rows.push(("total".to_owned(), (result.launches.len() as u64, counts(&result.total))));
-    let mut table = Table::new(["<Kernel", "Launches", "Cycles", "Warp instr.", "IPC"]);
-    for (name, (launches, [cycles, warps, threads])) in rows {
-        let name = shorten(&demangle(&name), KERNEL_WIDTH);
-        table.row([name, grouped(launches), grouped(cycles), grouped(warps), ipc(threads, cycles)]);
-    }
-    Ok(table)
+    table
+}
+
+fn kernels(result: &RunResult) -> Table {
+    let mut table =
+        groups("<Kernel", &result.kernels, |it| kernel_label(&it.name, it.library.as_deref(), KERNEL_WIDTH));
+    let Totals { cycles, warp_instructions, thread_instructions, .. } = result.total;
+    let counts = [result.launches.len() as u64, cycles, warp_instructions].map(grouped);
+    table.row(["total".to_owned()].into_iter().chain(counts).chain([ipc(thread_instructions, cycles)]));
+    table
 }
 
 fn all_slots(total: &Totals) -> f64 {

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::output::printable;
+use crate::output::{demangle, printable};
 
 const MAX_TEXT_WIDTH: usize = 72;
 
@@ -57,6 +57,12 @@ pub(crate) fn shorten(text: &str, width: usize) -> String {
     } else {
         text.chars().take(width - 1).chain(['…']).collect()
     }
+}
+
+/// A kernel's name for a table, marked if it is of a library of ours.
+pub(crate) fn kernel_label(name: &str, library: Option<&str>, width: usize) -> String {
+    let mark = library.map_or(String::new(), |library| format!(" [our {library}]"));
+    shorten(&demangle(name), width) + &mark
 }
 
 /// `1234567` as `1,234,567`.

@@ -6,22 +6,28 @@ use anyhow::Context;
 use indicatif::ProgressBar;
 use warpreel_formats::trace::{LaunchList, Outcome, Trace, TraceError, TracedLaunch};
 
+use crate::choice::Choice;
 use crate::progress;
 
 /// An open trace, the launches that were chosen of it, and the name to give in errors.
 pub(crate) struct TraceFile {
     pub(crate) trace: Trace,
     path: PathBuf,
-    chosen: Option<LaunchList>,
+    pub(crate) chosen: Option<LaunchList>,
 }
 
 impl TraceFile {
-    /// Refuses a list with a number or a range that names none of the trace's launches.
-    pub(crate) fn open(path: &Path, chosen: Option<&LaunchList>) -> anyhow::Result<Self> {
+    pub(crate) fn open(path: &Path) -> anyhow::Result<Self> {
+        Self::open_part(path, &Choice::default())
+    }
+
+    /// Refuses a name, a number or a range that matches none of the trace's launches.
+    pub(crate) fn open_part(path: &Path, choice: &Choice) -> anyhow::Result<Self> {
         let trace = Trace::open(path).with_context(|| format!("cannot read {}", path.display()))?;
-        let file = Self { trace, path: path.into(), chosen: chosen.cloned() };
+        let chosen = choice.resolve(&trace).with_context(|| path.display().to_string())?;
+        let file = Self { trace, path: path.into(), chosen };
         let mut indexes = file.launches().map_while(Result::ok).map(|traced| traced.launch.index);
-        for range in chosen.map_or(&[][..], LaunchList::ranges) {
+        for range in file.chosen.as_ref().map_or(&[][..], LaunchList::ranges) {
             anyhow::ensure!(
                 indexes.find(|index| index >= range.start()).is_some_and(|index| range.contains(&index)),
                 "{} has no launch {}; `warpreel inspect` lists those that it has",

@@ -13,4 +13,7 @@ pub mod occupancy;
 #[doc(hidden)]
 pub mod recording;
 pub mod results;
+// What `record`, the shim and `replay` share to choose launches. The options are the interface.
+#[doc(hidden)]
+pub mod selection;
 pub mod trace;

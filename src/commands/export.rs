@@ -6,8 +6,9 @@ use std::process::ExitCode;
 
 use anyhow::Context;
 use warpreel_formats::accelsim::{self, COMMAND_LIST, ExportOptions};
-use warpreel_formats::trace::{LaunchList, Outcome, TracedLaunch};
+use warpreel_formats::trace::{Outcome, TracedLaunch};
 
+use crate::choice::Choice;
 use crate::files::{DraftFolder, Extent, Force, Kind, Output, Outputs, replace};
 use crate::output::warn;
 use crate::trace_file::TraceFile;
@@ -19,9 +20,8 @@ pub(crate) struct Args {
     /// The folder for kernelslist.g and a file for each launch
     #[arg(short, long, value_name = "DIR")]
     output: PathBuf,
-    /// Export only these launches, as in 0,3,10-20
-    #[arg(long, value_name = "LIST")]
-    launches: Option<LaunchList>,
+    #[command(flatten)]
+    choice: Choice,
     /// Compress each launch's file, as Accel-Sim's tracer does
     #[arg(long)]
     xz: bool,
@@ -31,7 +31,7 @@ pub(crate) struct Args {
 
 impl Args {
     pub(crate) fn run(self) -> anyhow::Result<ExitCode> {
-        let file = TraceFile::open(&self.trace, self.launches.as_ref())?;
+        let file = TraceFile::open_part(&self.trace, &self.choice)?;
         file.require_sound()?;
         let unwritable = || format!("cannot write {}", self.output.display());
         fs::create_dir_all(&self.output).with_context(unwritable)?;
@@ -52,7 +52,7 @@ impl Args {
         let bar = file.progress_bar("export");
         let progress = |traced: &TracedLaunch| bar.inc(traced.summary.warp_instructions);
         let options = ExportOptions {
-            launches: self.launches.as_ref(),
+            launches: file.chosen.as_ref(),
             is_part: extent != Extent::Whole,
             xz: self.xz,
             progress: Some(&progress),
@@ -72,6 +72,9 @@ impl Args {
         }
         if file.launches().flatten().any(|traced| traced.launch.parent.is_some()) {
             warn("Accel-Sim has no launches from the device, so it will run those as the host's");
+        }
+        if file.launches().flatten().any(|traced| traced.summary.sync_points > 0) {
+            warn("the text has no waits through memory and no sleeps, so Accel-Sim will not time those");
         }
         Ok(ExitCode::SUCCESS)
     }

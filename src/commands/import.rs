@@ -39,18 +39,31 @@ impl Args {
             bar.set_position(done);
         };
         let options = ImportOptions { allow_incomplete: self.allow_incomplete, progress: Some(&progress) };
-        accelsim::import(&list, draft.path(), &options).context("cannot import")?;
+        let losses = accelsim::import(&list, draft.path(), &options).context("cannot import")?;
         drop(bar);
         let extent = Kind::Trace.examine(draft.path()).unwrap_or(Extent::Empty);
         let placed = output.publish(draft, extent)?;
 
-        let file = TraceFile::open(&placed.path, None)?;
+        let file = TraceFile::open(&placed.path)?;
         let (mut launches, mut instructions) = (0, 0);
         for traced in file.launches().flatten() {
             (launches, instructions) = (launches + 1, instructions + traced.summary.warp_instructions);
             if traced.summary.outcome != Outcome::Finished {
                 warn(format_args!("launch {} is incomplete, and is marked as capped", traced.launch.index));
             }
+        }
+        if losses.copies > 0 {
+            warn(format_args!(
+                "{} bulk copies have no addresses in this tracer's text, and move nothing",
+                losses.copies
+            ));
+        }
+        if losses.launches_with_waits > 0 {
+            warn(format_args!(
+                "in {} launches the text does not show what ends each wait at an mbarrier, so those waits take no \
+                 time; trace with version 6 and its register values",
+                losses.launches_with_waits
+            ));
         }
         let (path, size) = (shown(&placed.path), HumanBytes(file.trace.file_bytes()));
         eprintln!(

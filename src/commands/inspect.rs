@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Context;
-use warpreel_formats::trace::LaunchList;
 
+use crate::choice::Choice;
 use crate::files::{Extent, Force, Kind, Outputs, is_stdout};
 use crate::inspect::{Report, WarpName, list_events, list_warp};
 use crate::output::warn;
@@ -19,14 +19,13 @@ pub(crate) struct Args {
     /// Write the summary here; with `-`, only the JSON goes to standard output
     #[arg(long, value_name = "FILE")]
     json: Option<PathBuf>,
-    /// Decode only these launches, as in 0,3,10-20
-    #[arg(long, value_name = "LIST")]
-    launches: Option<LaunchList>,
+    #[command(flatten)]
+    choice: Choice,
     /// List one warp's instructions, with their masks and addresses
-    #[arg(long, value_name = "LAUNCH:BLOCK:WARP", conflicts_with_all = ["json", "launches", "events"])]
+    #[arg(long, value_name = "LAUNCH:BLOCK:WARP", conflicts_with_all = ["json", "Choice", "events"])]
     warp: Option<WarpName>,
     /// List the allocations, copies, launches and waits
-    #[arg(long, conflicts_with_all = ["json", "launches"])]
+    #[arg(long, conflicts_with_all = ["json", "Choice"])]
     events: bool,
     #[command(flatten)]
     force: Force,
@@ -34,8 +33,8 @@ pub(crate) struct Args {
 
 impl Args {
     pub(crate) fn run(self) -> anyhow::Result<ExitCode> {
-        let chosen = self.warp.map(|warp| LaunchList::from(warp.launch)).or(self.launches.clone());
-        let file = TraceFile::open(&self.trace, chosen.as_ref())?;
+        let chosen = self.warp.map_or(self.choice.clone(), |warp| Choice::of_launch(warp.launch));
+        let file = TraceFile::open_part(&self.trace, &chosen)?;
         let mut out = BufWriter::new(stdout());
         match self.warp {
             Some(warp) => list_warp(&file, warp, &mut out)?,

@@ -4,8 +4,7 @@ use std::num::NonZero;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use warpreel_formats::trace::LaunchList;
-
+use crate::choice::Choice;
 use crate::cli::App;
 use crate::design::DesignArgs;
 use crate::files::{Force, Outputs};
@@ -24,9 +23,8 @@ pub(crate) struct Args {
     /// Threads that run blocks [default: one for each core]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
     threads: Option<u16>,
-    /// Trace only these launches, as in 0,3,10-20; the others still run
-    #[arg(long, value_name = "LIST")]
-    launches: Option<LaunchList>,
+    #[command(flatten)]
+    choice: Choice,
     /// Stop the program once this many warp instructions are recorded
     #[arg(long, value_name = "N")]
     max_instructions: Option<NonZero<u64>>,
@@ -46,7 +44,7 @@ impl Args {
             output: (!self.no_trace).then_some(&output),
             announce: true,
             threads: self.threads.unwrap_or(0).into(),
-            launches: self.launches,
+            choice: self.choice,
             max_instructions: self.max_instructions.map(NonZero::get),
             divert_output: false,
         };

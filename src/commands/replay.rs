@@ -75,7 +75,7 @@ pub(super) struct ReplayOutputs {
 impl Args {
     pub(crate) fn run(self, app: &App) -> anyhow::Result<ExitCode> {
         let replay = self.replay.resolve(app)?;
-        let trace = TraceFile::open(&self.trace, None)?.trace;
+        let trace = TraceFile::open(&self.trace)?.trace;
         let (_, outputs) = replay.admit_outputs([self.trace.clone()], replay.scope().extent_in(&trace))?;
         replay.run(app, &self.trace, &trace, &outputs)
     }

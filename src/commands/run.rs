@@ -50,7 +50,7 @@ impl Phases {
             output: Some(output.as_ref().unwrap_or(&temporary)),
             announce: output.is_some(),
             threads: replay.threads(),
-            launches: scope.launches_to_record()?,
+            choice: scope.to_record()?,
             // A launch that lacked blocks would leave the machine half empty when the cap is reached.
             max_instructions: None,
             divert_output: replay.prints_json(),
@@ -71,6 +71,6 @@ impl Phases {
             recorded.traces.len()
         );
         let path = &recorded.traces[0].path;
-        replay.run(app, path, &TraceFile::open(path, None)?.trace, &outputs)
+        replay.run(app, path, &TraceFile::open(path)?.trace, &outputs)
     }
 }

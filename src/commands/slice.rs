@@ -9,6 +9,7 @@ use warpreel_formats::trace::{
     Detail, Event, Launch, LaunchList, LaunchWriter, Origin, Trace, TraceError, TraceWriter, TracedLaunch,
 };
 
+use crate::choice::Choice;
 use crate::files::{Extent, Force, Kind, Outputs};
 use crate::trace_file::TraceFile;
 
@@ -16,9 +17,8 @@ use crate::trace_file::TraceFile;
 pub(crate) struct Args {
     /// A .reel file
     trace: PathBuf,
-    /// The launches to keep, as in 0,3,10-20. They keep their numbers and their child kernels
-    #[arg(long, value_name = "LIST")]
-    launches: LaunchList,
+    #[command(flatten)]
+    choice: Choice,
     /// The new trace
     #[arg(short, long, value_name = "FILE")]
     output: PathBuf,
@@ -28,12 +28,16 @@ pub(crate) struct Args {
 
 impl Args {
     pub(crate) fn run(self) -> anyhow::Result<ExitCode> {
-        let file = TraceFile::open(&self.trace, Some(&self.launches))?;
+        let file = TraceFile::open_part(&self.trace, &self.choice)?;
+        let chosen = file
+            .chosen
+            .as_ref()
+            .context("choose the launches to keep with --launches, --kernels or --region")?;
         file.require_whole()?;
         let output =
             Outputs::new(self.force, [&self.trace]).add_file(&self.output, Kind::Trace, Extent::Chosen)?;
         let draft = output.draft()?;
-        write_slice(&file, &self.launches, draft.path()).with_context(|| {
+        write_slice(&file, chosen, draft.path()).with_context(|| {
             format!("cannot slice {} into {}", self.trace.display(), self.output.display())
         })?;
         let extent = Kind::Trace.examine(draft.path()).unwrap_or(Extent::Empty).min(Extent::Chosen);

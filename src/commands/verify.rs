@@ -17,7 +17,7 @@ pub(crate) struct Args {
 
 impl Args {
     pub(crate) fn run(self) -> anyhow::Result<ExitCode> {
-        let file = TraceFile::open(&self.trace, None)?;
+        let file = TraceFile::open(&self.trace)?;
         let (bar, mut launches) = (file.progress_bar("verify"), 0);
         let verified = file.trace.verify(|traced| {
             launches += 1;

@@ -10,9 +10,10 @@ use std::io::{self, Write};
 
 pub(crate) use listing::{WarpName, list_events, list_warp};
 use serde::Serialize;
+use warpreel_formats::selection::OpenRegions;
 use warpreel_formats::trace::{
-    Detail, Dim3, Event, Kernel, Origin, Outcome, RegisterSource, Space, StreamId, Trace, TraceError,
-    TracedLaunch, WARP_SIZE,
+    Addresses, BulkKind, Detail, Dim3, Event, Kernel, OpClass, Origin, Outcome, RegisterSource, Space,
+    Spills, StreamId, Trace, TraceError, TracedLaunch, WARP_SIZE,
 };
 
 use self::footprint::Footprint;
@@ -30,9 +31,14 @@ pub(crate) struct Report {
     complete: bool,
     /// Whether only some launches were asked for.
     chosen: bool,
+    /// What went wrong in the recorded run.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    failure: Option<String>,
     origin: Origin,
     /// The device properties that the program read, by config key.
     properties: BTreeMap<String, u64>,
+    /// The launches inside the regions of each name.
+    regions: BTreeMap<String, u64>,
     pub(crate) warnings: Vec<String>,
     launches: Vec<LaunchReport>,
     total: Work,
@@ -42,8 +48,12 @@ pub(crate) struct Report {
 struct LaunchReport {
     index: u64,
     kernel: String,
+    /// The library that it belongs to, if that is one of ours.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    library: Option<String>,
     grid: Dim3,
     block: Dim3,
+    cluster: Dim3,
     stream: StreamId,
     #[serde(skip_serializing_if = "Option::is_none")]
     parent: Option<u64>,
@@ -51,8 +61,11 @@ struct LaunchReport {
     register_source: &'static str,
     shared_bytes: u32,
     local_bytes: u32,
+    spills: Spills,
     outcome: &'static str,
     order_dependent: bool,
+    /// Waits, signals and sleeps.
+    sync_points: u64,
     #[serde(flatten)]
     work: Work,
 }
@@ -106,10 +119,24 @@ fn measure(trace: &Trace, traced: &TracedLaunch) -> Result<(Work, Footprint), Tr
             work.thread_instructions += u64::from(step.executed.count_ones());
             work.divergent_instructions += u64::from(step.active != present);
             work.mix.count(instruction, &step.detail);
-            if let (Detail::Access(Space::Global, addresses), Some(memory)) =
-                (step.detail, instruction.memory)
-            {
-                footprint.touch(step.executed, addresses, memory.lane_bytes());
+            match (step.detail, instruction.memory) {
+                (Detail::Bulk(copies), _)
+                    if instruction.class != OpClass::BulkCopy(BulkKind::BetweenBlocks) =>
+                {
+                    for copy in copies {
+                        let row =
+                            |base| footprint.touch(1, Addresses::Strided { base, stride: 0 }, copy.row_bytes);
+                        copy.rows().for_each(row);
+                    }
+                }
+                (detail, Some(memory)) => {
+                    for (_, lanes, addresses) in
+                        detail.accesses(step.executed).filter(|part| part.0 == Space::Global)
+                    {
+                        footprint.touch(lanes, addresses, memory.lane_bytes());
+                    }
+                }
+                _ => {}
             }
         }
         Ok(())
@@ -123,8 +150,10 @@ impl LaunchReport {
         Self {
             index: launch.index,
             kernel: kernel.name.clone(),
+            library: kernel.library.clone(),
             grid: launch.grid,
             block: launch.block,
+            cluster: launch.cluster,
             stream: launch.stream,
             parent: launch.parent.map(|parent| parent.launch),
             registers_per_thread: kernel.registers_per_thread,
@@ -136,6 +165,7 @@ impl LaunchReport {
             },
             shared_bytes: kernel.static_shared_bytes + launch.dynamic_shared_bytes,
             local_bytes: kernel.local_bytes,
+            spills: kernel.spills,
             outcome: match summary.outcome {
                 Outcome::Finished => "finished",
                 Outcome::Capped => "capped",
@@ -143,6 +173,7 @@ impl LaunchReport {
                 Outcome::Resumed => "resumed",
             },
             order_dependent: summary.order_dependent,
+            sync_points: summary.sync_points,
             work,
         }
     }
@@ -161,10 +192,15 @@ impl Report {
             bar.inc(work.warp_instructions);
             launches.push(LaunchReport::new(&traced, trace.kernel(traced.launch.kernel), work));
         }
-        let mut properties = BTreeMap::new();
+        let (mut properties, mut regions, mut open) =
+            (BTreeMap::new(), BTreeMap::new(), OpenRegions::default());
         for event in trace.events() {
-            if let Event::PropertyQuery { key, value } = event? {
-                properties.insert(key, value);
+            match event? {
+                Event::PropertyQuery { key, value } => drop(properties.insert(key, value)),
+                Event::Launch(_) => {
+                    open.names().for_each(|name| *regions.entry(name.to_owned()).or_default() += 1)
+                }
+                other => open.follow(&other),
             }
         }
         let mut warnings = warnings(&launches);
@@ -177,8 +213,10 @@ impl Report {
             file_bytes: trace.file_bytes(),
             complete: trace.is_complete() && file.failure().is_none(),
             chosen: file.is_chosen(),
+            failure: file.failure(),
             origin: trace.origin().clone(),
             properties,
+            regions,
             warnings,
             launches,
             total: total.with_rates(&whole_footprint),
@@ -205,8 +243,7 @@ fn warnings(launches: &[LaunchReport]) -> Vec<String> {
     let warnings = [
         about(
             |launch| launch.order_dependent,
-            "the path can depend on the order of atomics or on spinning. The trace fixes one order, \
-             and replay does not enforce waits through memory",
+            "the path can depend on the order of atomics or of racing accesses, and the trace fixes one order",
         ),
         about(|launch| launch.outcome == "capped", "cut short by a cap, so only the start is in the trace"),
         about(

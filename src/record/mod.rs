@@ -21,12 +21,12 @@ use anyhow::{Context, Result};
 use indicatif::HumanBytes;
 use warpreel_formats::config::Config;
 use warpreel_formats::recording::{Report, SESSION_VARIABLE, Session, Settings};
-use warpreel_formats::trace::LaunchList;
 
 pub(crate) use self::library::Library;
 pub(crate) use self::options::ProgramArgs;
 use self::toolkit::Toolkit;
 use self::traces::{PutAway, RecordedTrace};
+use crate::choice::Choice;
 use crate::files::{DraftFolder, Extent, Kind, Output, Outputs, shown};
 use crate::output::{printable, warn};
 use crate::table::grouped;
@@ -47,7 +47,7 @@ pub(crate) struct Recording<'a> {
     pub(crate) announce: bool,
     /// 0 is one per core.
     pub(crate) threads: usize,
-    pub(crate) launches: Option<LaunchList>,
+    pub(crate) choice: Choice,
     pub(crate) max_instructions: Option<u64>,
     /// Sends the program's output to standard error, when ours must be alone on standard output.
     pub(crate) divert_output: bool,
@@ -96,7 +96,7 @@ impl Recording<'_> {
     }
 
     fn at_best(&self) -> Extent {
-        Extent::unless_chosen(self.launches.is_some() || self.program.resumes())
+        Extent::unless_chosen(self.choice.is_given() || self.program.resumes())
     }
 
     fn settings(&self, trace: Option<&Output>, outputs: &mut Outputs) -> Result<Settings> {
@@ -104,7 +104,7 @@ impl Recording<'_> {
             trace: trace.map(|trace| trace.path().to_owned()),
             device: device::of(self.config, self.is_config_named),
             threads: self.threads,
-            launches: self.launches.as_ref().map(|list| list.ranges().to_vec()),
+            launches: self.choice.launches.as_ref().map(|list| list.ranges().to_vec()),
             max_instructions: self.max_instructions,
             ptxas: toolkit::find_ptxas(),
             progress: io::stderr().is_terminal(),

@@ -76,11 +76,12 @@ impl Sweep {
             "the sweep has {points} points, and the limit is {MAX_POINTS}; split it"
         );
         let traces = open_traces(&study.traces, &study.scope)?;
-        ensure!(
-            study.scope.extent() == Extent::Whole
-                || traces.iter().any(|it| !matches!(&it.opened, Ok(it) if it.work == 0)),
-            "no trace has any of the chosen launches; `warpreel inspect` lists those that one has"
-        );
+        if study.scope.choice.is_given()
+            && traces.iter().all(|it| matches!(&it.opened, Ok(it) if it.work == 0))
+        {
+            TraceFile::open_part(&study.traces[0], &study.scope.choice)
+                .context("no trace has any of the chosen launches")?;
+        }
         Ok(Self { traces, designs, scope: study.scope.clone(), store: Store::open(folder)? })
     }
 
@@ -110,7 +111,7 @@ impl Sweep {
 
 impl OpenTrace {
     fn open(path: &Path, scope: &Scope) -> anyhow::Result<Self> {
-        let trace = TraceFile::open(path, None)?.trace;
+        let trace = TraceFile::open(path)?.trace;
         let hash = file_hash(path).with_context(|| format!("cannot read {}", path.display()))?.to_string();
         Ok(Self { hash, at_best: scope.extent_in(&trace), work: scope.work_in(&trace), trace })
     }

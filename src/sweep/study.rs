@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail, ensure};
 use warpreel_formats::config::{Entry, Schema, Setting, Source, Unit, suggest};
+use warpreel_formats::selection::PROFILER_REGION;
 
 use super::axis::{Axis, column, setting};
 use super::slurm::Resources;
@@ -19,6 +20,8 @@ const KEYS: &[&str] = &[
     "config",
     "baseline",
     "launches",
+    "kernels",
+    "region",
     "warm_up",
     "max_instructions",
     "max_cycles",
@@ -130,7 +133,12 @@ impl<'a> Reader<'a> {
                 }
             }
             ("config", "") => study.base.config = Some((text, self.folder.to_owned())),
-            ("launches", "") => study.scope.launches = Some(text.parse().map_err(anyhow::Error::msg)?),
+            ("launches", "") => study.scope.choice.launches = Some(text.parse().map_err(anyhow::Error::msg)?),
+            ("kernels", "") => {
+                study.scope.choice.kernels = Some(entry.values.join("|").parse().map_err(anyhow::Error::msg)?)
+            }
+            ("region", "") if text == "true" => study.scope.choice.region = Some(PROFILER_REGION.into()),
+            ("region", "") => study.scope.choice.region = Some(text),
             ("warm_up", "") => study.scope.warm_up = Some(count()?),
             ("max_instructions", "") => study.scope.max_instructions = limit()?,
             ("max_cycles", "") => study.scope.max_cycles = limit()?,

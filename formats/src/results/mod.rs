@@ -48,6 +48,12 @@ pub struct RunResult {
     pub config_warnings: Vec<String>,
     /// Each launch that was timed, by index.
     pub launches: Launches,
+    /// The launches of each kernel, added up, the longest first. The command line fills it in.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub kernels: Vec<Group>,
+    /// The same for each region's name. A launch counts in every region that it is in.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub regions: Vec<Group>,
     /// The launches of each stream, added up.
     pub streams: Streams,
     /// All launches, added up. Its cycles are the whole run's, in which launches may overlap.
@@ -117,6 +123,9 @@ pub struct LaunchResult {
     pub index: u64,
     /// The kernel's name in the PTX.
     pub kernel: String,
+    /// The library that the kernel belongs to, if warpreel supplied that in place of NVIDIA's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub library: Option<String>,
     /// Its stream.
     pub stream: StreamId,
     /// The launch that started it, if the device did.
@@ -135,6 +144,40 @@ pub struct LaunchResult {
     /// Its counts.
     #[serde(flatten)]
     pub totals: Totals,
+}
+
+/// The launches of one kernel or region, added up.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Group {
+    /// The kernel's name in the PTX, or the region's.
+    pub name: String,
+    /// As in [`LaunchResult::library`].
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub library: Option<String>,
+    /// How many launches it has.
+    pub launches: u64,
+    /// Their core cycles. Those in which two of them overlap count twice.
+    pub cycles: u64,
+    /// Their warp instructions.
+    pub warp_instructions: u64,
+    /// Their thread instructions.
+    pub thread_instructions: u64,
+}
+
+impl Group {
+    /// One with no launches yet.
+    pub fn named(name: &str) -> Self {
+        Self { name: name.to_owned(), ..Self::default() }
+    }
+
+    /// Adds a launch.
+    pub fn add(&mut self, launch: &Totals) {
+        self.launches += 1;
+        self.cycles += launch.cycles;
+        self.warp_instructions += launch.warp_instructions;
+        self.thread_instructions += launch.thread_instructions;
+    }
 }
 
 /// The launches of one stream, added up.

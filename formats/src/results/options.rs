@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::selection::KernelPattern;
 use crate::trace::LaunchList;
 
 /// Every option but the design that changes a result. Each has the name of its flag.
@@ -11,6 +12,10 @@ use crate::trace::LaunchList;
 pub struct RunOptions {
     /// The launches that were chosen by number.
     pub launches: Option<LaunchList>,
+    /// The pattern that their kernels' names were to match.
+    pub kernels: Option<KernelPattern>,
+    /// The region that they were to be in.
+    pub region: Option<String>,
     /// The launches before each chosen one that were asked for to warm the caches.
     pub warm_up: Option<u64>,
     /// The cap on warp instructions.
@@ -26,6 +31,6 @@ pub struct RunOptions {
 impl RunOptions {
     /// Whether only some launches were asked for.
     pub fn chooses_launches(&self) -> bool {
-        self.launches.is_some()
+        self.launches.is_some() || self.kernels.is_some() || self.region.is_some()
     }
 }

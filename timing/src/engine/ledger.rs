@@ -255,6 +255,7 @@ impl Ledger {
         let result = LaunchResult {
             index: launch.index,
             kernel: trace.kernel(launch.kernel).name.clone(),
+            library: trace.kernel(launch.kernel).library.clone(),
             stream: launch.stream,
             parent: launch.parent.map(|parent| parent.launch),
             grid: launch.grid,
