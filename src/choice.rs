@@ -2,8 +2,9 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use anyhow::{bail, ensure};
+use anyhow::{Context, bail, ensure};
 use serde::{Deserialize, Serialize};
+use warpreel_formats::recording::StopAfter;
 use warpreel_formats::selection::{KernelPattern, OpenRegions, PROFILER_REGION, demangle, listed};
 use warpreel_formats::trace::{Event, LaunchList, Trace};
 
@@ -29,6 +30,13 @@ impl Choice {
 
     pub(crate) fn is_given(&self) -> bool {
         *self != Self::default()
+    }
+
+    /// The last thing that a recording for this choice needs.
+    pub(crate) fn end(&self) -> anyhow::Result<StopAfter> {
+        let last = self.launches.as_ref().map(LaunchList::last).filter(|&last| last < u64::MAX);
+        let end = last.map(StopAfter::Launch).or(self.region.clone().map(StopAfter::Region));
+        end.context("--stop-early needs a last launch in --launches, or a --region")
     }
 
     /// This choice, with what it leaves open taken from `other`.

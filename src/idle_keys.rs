@@ -1,6 +1,7 @@
 //! Finds the keys that cannot act in a design, because the part that reads them is absent or off.
 
 use warpreel_formats::config::{Config, Kind, Setting, Value};
+use warpreel_timing::design::L2Config;
 
 use crate::cli::App;
 
@@ -23,6 +24,9 @@ const DRAM_KEYS: [&str; 8] = [
 
 /// Why a key cannot change anything in this design, if it cannot.
 pub(crate) fn why_idle(app: &App, config: &Config, key: &str) -> Option<String> {
+    if key == "l2.slice.size" && L2Config::of(config).size > 0 {
+        return Some("`l2.size` sets the size of the slices; make that 0".into());
+    }
     unchosen_owner(app, config, key).or_else(|| switched_off(app, config, key))
 }
 

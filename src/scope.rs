@@ -16,6 +16,9 @@ pub(crate) struct Scope {
     /// Simulate at least the N launches before each chosen one in full, without timing them
     #[arg(long, value_name = "N")]
     pub(crate) warm_up: Option<u64>,
+    /// Empty the caches before each launch
+    #[arg(long)]
+    pub(crate) cold: bool,
     /// Stop when N warp instructions have issued; the result is valid and marked as capped
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
     pub(crate) max_instructions: Option<u64>,
@@ -27,15 +30,15 @@ pub(crate) struct Scope {
 impl Scope {
     /// All but the choice of launches, which depends on the trace.
     pub(crate) fn options(&self) -> Options {
-        let mut options = Options::default();
-        options.warm_up = self.warm_up.unwrap_or(0);
-        options.max_instructions = self.max_instructions;
-        options.max_cycles = self.max_cycles;
-        options
+        let Self { warm_up, cold, max_instructions, max_cycles, .. } = *self;
+        Options { warm_up: warm_up.unwrap_or(0), cold, max_instructions, max_cycles, ..Options::default() }
     }
 
     /// The launches that a trace needs for this scope. Those before the chosen ones warm the caches.
     pub(crate) fn to_record(&self) -> anyhow::Result<Choice> {
+        if self.cold && self.warm_up.is_none() {
+            return Ok(self.choice.clone());
+        }
         let launches =
             self.choice.launches.as_ref().map(|list| format!("0-{}", list.last()).parse()).transpose()?;
         Ok(Choice { launches, ..Choice::default() })
@@ -47,6 +50,7 @@ impl Scope {
         Choice { launches: stated.launches, kernels: stated.kernels, region: stated.region } =
             self.choice.clone();
         stated.warm_up = self.warm_up;
+        stated.cold = self.cold;
         stated.max_instructions = self.max_instructions;
         stated.max_cycles = self.max_cycles;
         stated
@@ -68,6 +72,7 @@ impl Scope {
         Self {
             choice: self.choice.or(other.choice),
             warm_up: self.warm_up.or(other.warm_up),
+            cold: self.cold || other.cold,
             max_instructions: self.max_instructions.or(other.max_instructions),
             max_cycles: self.max_cycles.or(other.max_cycles),
         }
@@ -94,6 +99,7 @@ impl From<&RunOptions> for Scope {
                 region: stated.region.clone(),
             },
             warm_up: stated.warm_up,
+            cold: stated.cold,
             max_instructions: stated.max_instructions,
             max_cycles: stated.max_cycles,
         }

@@ -16,7 +16,12 @@ const KERNEL_WIDTH: usize = 36;
 /// Stall causes below this share of the issue slots are left to the JSON.
 const MIN_SHARE: f64 = 0.005;
 
-pub(crate) fn write(result: &RunResult, design_name: &str, mut out: impl Write) -> io::Result<()> {
+pub(crate) fn write(
+    result: &RunResult,
+    design_name: &str,
+    l2_bytes: u64,
+    mut out: impl Write,
+) -> io::Result<()> {
     let mark = match result.status {
         Status::Complete => String::new(),
         Status::Partial => " (PARTIAL: the run did not finish)".into(),
@@ -28,7 +33,7 @@ pub(crate) fn write(result: &RunResult, design_name: &str, mut out: impl Write) 
     if !result.regions.is_empty() {
         writeln!(out, "{}", groups("<Region", &result.regions, |it| shorten(&it.name, KERNEL_WIDTH)))?;
     }
-    write!(out, "{}\n{}", stalls(&result.total), memory(&result.total))?;
+    write!(out, "{}\n{}", stalls(&result.total), memory(&result.total, l2_bytes))?;
     write!(out, "{}", remarks(result)?)?;
     for (heading, lines) in [("<Source line", source_lines(result)), ("<PTX line", ptx_lines(result))] {
         if !lines.is_empty() {
@@ -122,15 +127,16 @@ fn stalls(total: &Totals) -> Table {
     table
 }
 
-fn memory(total: &Totals) -> String {
+fn memory(total: &Totals, l2_bytes: u64) -> String {
     let count = |name| total.statistics.count(name).unwrap_or(0);
     let bytes = |name| indicatif::BinaryBytes(count(name));
     format!(
-        "L1    {} accesses, {} missed\nL2    {} accesses, {} missed\nDRAM  {} read, {} written, {} busy, {} row hits\n",
+        "L1    {} accesses, {} missed\nL2    {} accesses, {} missed, in {}\nDRAM  {} read, {} written, {} busy, {} row hits\n",
         grouped(count("l1.accesses")),
         share(total, "l1.miss_rate"),
         grouped(count("l2.accesses")),
         share(total, "l2.miss_rate"),
+        indicatif::BinaryBytes(l2_bytes),
         bytes("dram.read_bytes"),
         bytes("dram.write_bytes"),
         share(total, "dram.utilization"),

@@ -85,10 +85,10 @@ impl TraceFile {
         stated.map(|it| it.reason.clone()).or(faulted.map(|it| format!("launch {} faulted", it.launch.index)))
     }
 
-    /// Fails unless the chosen launches are all there, and are what the program does on a GPU.
+    /// Fails unless the chosen launches are all there, and the recording did not call their run a failure.
     pub(crate) fn require_sound(&self) -> anyhow::Result<()> {
         self.require_whole()?;
-        match self.failure() {
+        match self.failure().filter(|_| self.trace.failure().is_some()) {
             Some(reason) => {
                 anyhow::bail!("{} is the trace of a run that failed: {reason}", self.path.display())
             }

@@ -12,6 +12,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use crate::occupancy::{Grains, SmCapacity};
+use crate::selection::KernelPattern;
 
 /// The environment variable that names the session folder.
 pub const SESSION_VARIABLE: &str = "WARPREEL_SESSION";
@@ -27,6 +28,12 @@ pub struct Settings {
     pub threads: usize,
     /// The launches to trace; `None` is all. The others run, and leave no launch in the trace.
     pub launches: Option<Vec<RangeInclusive<u64>>>,
+    /// Of those, only the launches of kernels that match.
+    pub kernels: Option<KernelPattern>,
+    /// Of those, only the launches inside the regions of this name.
+    pub region: Option<String>,
+    /// When to stop the program between two launches, with a whole trace.
+    pub stop_after: Option<StopAfter>,
     /// Stop the program once this many warp instructions have been recorded.
     pub max_instructions: Option<u64>,
     /// Whether the trace holds the program's arguments, which may be secrets.
@@ -82,6 +89,17 @@ fn tagged(path: &Path, tag: &str) -> PathBuf {
         extension.push(last);
     }
     path.with_extension(extension)
+}
+
+/// The last thing that a recording needs of its program.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum StopAfter {
+    /// The launch with this number, and its children.
+    Launch(u64),
+    /// The first region of this name.
+    Region(String),
+    /// The launch in which this many warp instructions are passed.
+    Instructions(u64),
 }
 
 /// A request for a checkpoint.
@@ -162,8 +180,10 @@ pub struct Report {
     pub warp_instructions: u64,
     /// Wall time spent running and recording launches. Final only if `finished`.
     pub launch_seconds: f64,
-    /// Whether the instruction cap stopped the program, which then exits with 0.
+    /// Whether the instruction cap or [`StopAfter`] stopped the program, which then exits with 0.
     pub capped: bool,
+    /// If no launch was chosen, the names that would have chosen one.
+    pub alternatives: Vec<String>,
     /// Whether the checkpoint was written.
     pub checkpoint_saved: bool,
     /// What we could not do, each already told on standard error. Any of them makes `record` fail.

@@ -3,7 +3,8 @@
 use std::io::{Write, stdout};
 use std::process::ExitCode;
 
-use warpreel_timing::design::PRESETS;
+use indicatif::BinaryBytes;
+use warpreel_timing::design::{L2Config, PRESETS};
 
 use crate::cli::App;
 use crate::design::DesignArgs;
@@ -47,6 +48,8 @@ impl Args {
             Self::Show(target) => {
                 let design = target.into_design().resolve(app)?;
                 write!(stdout(), "{}", app.schema.to_toml(&design.config))?;
+                let (bytes, slices) = (L2Config::capacity(&design.config), L2Config::slices(&design.config));
+                writeln!(stdout(), "\n# The L2 holds {} in all, in {slices} slices.", BinaryBytes(bytes))?;
             }
             Self::Check(target) => {
                 let design = target.into_design();

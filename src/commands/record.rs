@@ -44,6 +44,7 @@ impl Args {
             output: (!self.no_trace).then_some(&output),
             announce: true,
             threads: self.threads.unwrap_or(0).into(),
+            stop_after: self.program.stop_early.then(|| self.choice.end()).transpose()?,
             choice: self.choice,
             max_instructions: self.max_instructions.map(NonZero::get),
             divert_output: false,

@@ -8,6 +8,7 @@ use anyhow::Context;
 use warpreel_formats::config::Loaded;
 use warpreel_formats::results::Status;
 use warpreel_formats::trace::Trace;
+use warpreel_timing::design::L2Config;
 
 use crate::cli::App;
 use crate::design::DesignArgs;
@@ -161,7 +162,7 @@ impl Replay {
             .as_ref()
             .map(|file| file.write(extent, |out| Ok(timeline::write(&result, out)?)));
         if !self.prints_json() {
-            summary::write(&result, &self.design_name, stdout().lock())?;
+            summary::write(&result, &self.design_name, L2Config::capacity(&design.config), stdout().lock())?;
         }
         let placed = json.into_iter().chain(timeline).collect::<anyhow::Result<Vec<_>>>()?;
         Ok(match result.status {

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::ensure;
+use warpreel_formats::recording::StopAfter;
 
 use super::replay::ReplayArgs;
 use crate::cli::App;
@@ -51,6 +52,12 @@ impl Phases {
             announce: output.is_some(),
             threads: replay.threads(),
             choice: scope.to_record()?,
+            stop_after: match program.stop_early {
+                true => Some(scope.choice.end()?),
+                false => {
+                    scope.max_instructions.filter(|_| !scope.choice.is_given()).map(StopAfter::Instructions)
+                }
+            },
             // A launch that lacked blocks would leave the machine half empty when the cap is reached.
             max_instructions: None,
             divert_output: replay.prints_json(),

@@ -6,8 +6,7 @@ use warpreel_timing::design::{ClockConfig, DeviceConfig, DramConfig, L2Config, S
 
 /// The device of a design. Unless the user named it, what they left of a block's limits follows the capability.
 pub(super) fn of(config: &Config, is_named: bool) -> Device {
-    let (device, clock, dram, l2) =
-        (DeviceConfig::of(config), ClockConfig::of(config), DramConfig::of(config), L2Config::of(config));
+    let (device, clock, dram) = (DeviceConfig::of(config), ClockConfig::of(config), DramConfig::of(config));
     let (capability, sm, default) = (device.capability.number(), sm_capacity(config), Device::default());
     let kilohertz = |hertz: u64| (hertz / 1000) as u32;
     Device {
@@ -17,11 +16,7 @@ pub(super) fn of(config: &Config, is_named: bool) -> Device {
         registers_follow_capability: !is_named && sm.registers == default.sm.registers,
         shared_follows_capability: !is_named && sm.shared_bytes == default.sm.shared_bytes,
         memory_bytes: device.memory,
-        l2_bytes: if l2.enabled {
-            (dram.channels * l2.slices_per_channel).saturating_mul(l2.slice.size)
-        } else {
-            0
-        },
+        l2_bytes: L2Config::capacity(config).try_into().unwrap_or(u32::MAX),
         clock_khz: kilohertz(clock.core),
         memory_clock_khz: kilohertz(clock.dram),
         memory_bus_bits: dram.channels * dram.bus_width * 8,

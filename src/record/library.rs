@@ -72,6 +72,7 @@ impl Library {
         let has_space = path.as_os_str().as_bytes().contains(&b' ');
         let preload = if has_space { FILE_NAME.as_ref() } else { path.as_os_str() };
         command.env("LD_LIBRARY_PATH", prepended(self.folder.as_os_str(), "LD_LIBRARY_PATH"));
+        command.env("NVTX_INJECTION64_PATH", &path);
         command.env("LD_PRELOAD", prepended(preload, "LD_PRELOAD"));
     }
 }

@@ -20,7 +20,7 @@ use std::process::{Command, ExitCode, ExitStatus};
 use anyhow::{Context, Result};
 use indicatif::HumanBytes;
 use warpreel_formats::config::Config;
-use warpreel_formats::recording::{Report, SESSION_VARIABLE, Session, Settings};
+use warpreel_formats::recording::{Report, SESSION_VARIABLE, Session, Settings, StopAfter};
 
 pub(crate) use self::library::Library;
 pub(crate) use self::options::ProgramArgs;
@@ -48,6 +48,7 @@ pub(crate) struct Recording<'a> {
     /// 0 is one per core.
     pub(crate) threads: usize,
     pub(crate) choice: Choice,
+    pub(crate) stop_after: Option<StopAfter>,
     pub(crate) max_instructions: Option<u64>,
     /// Sends the program's output to standard error, when ours must be alone on standard output.
     pub(crate) divert_output: bool,
@@ -96,7 +97,7 @@ impl Recording<'_> {
     }
 
     fn at_best(&self) -> Extent {
-        Extent::unless_chosen(self.choice.is_given() || self.program.resumes())
+        Extent::unless_chosen(self.choice.is_given() || self.stop_after.is_some() || self.program.resumes())
     }
 
     fn settings(&self, trace: Option<&Output>, outputs: &mut Outputs) -> Result<Settings> {
@@ -105,6 +106,9 @@ impl Recording<'_> {
             device: device::of(self.config, self.is_config_named),
             threads: self.threads,
             launches: self.choice.launches.as_ref().map(|list| list.ranges().to_vec()),
+            kernels: self.choice.kernels.clone(),
+            region: self.choice.region.clone(),
+            stop_after: self.stop_after.clone(),
             max_instructions: self.max_instructions,
             ptxas: toolkit::find_ptxas(),
             progress: io::stderr().is_terminal(),
@@ -188,10 +192,11 @@ impl Recording<'_> {
         {
             return None;
         }
-        Some(match reports.iter().map(|report| report.launches).max() {
-            Some(count @ 1..) => format!(
-                "nothing was recorded: {name} ran {} kernels, which count from 0, and the options choose none of them",
-                grouped(count)
+        Some(match reports.iter().max_by_key(|report| report.launches) {
+            Some(Report { launches: count @ 1.., alternatives, .. }) => format!(
+                "nothing was recorded: {name} ran {} kernels, which count from 0, and the options choose none of them{}",
+                grouped(*count),
+                printable(&String::from_iter(alternatives.iter().map(|names| format!("; {names}"))))
             ),
             _ => format!("{name} launched no kernel, so nothing was recorded"),
         })
@@ -213,7 +218,7 @@ fn announce(report: &Report, trace: Option<&Path>) {
         if report.launches == 1 { "kernel" } else { "kernels" },
         grouped(report.warp_instructions),
         report.launch_seconds,
-        if report.capped { ", and was stopped at the cap" } else { "" },
+        if report.capped { ", and was then stopped" } else { "" },
         trace.map(|path| format!("; wrote {} ({})", shown(path), size(path))).unwrap_or_default(),
     );
 }

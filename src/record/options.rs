@@ -31,6 +31,9 @@ pub(crate) struct ProgramArgs {
     /// Skip the kernels before this checkpoint, and record from there
     #[arg(long, value_name = "FILE")]
     resume: Option<PathBuf>,
+    /// Stop the program after the last of --launches, or when the first --region has ended
+    #[arg(long)]
+    pub(crate) stop_early: bool,
     /// Store the program's arguments in the trace
     #[arg(long)]
     keep_arguments: bool,

@@ -193,7 +193,7 @@ fn compare_divides_times_and_only_those_of_equal_work() {
 fn like_repeats_a_result_to_the_byte() {
     let sandbox = sandbox();
     let design = "--config tesla-c2050 --set mechanisms=ccws+throttle --set copy.bandwidth=100B/s";
-    let options = "--launches 1 --warm-up 1 --max-instructions 900 --max-cycles 9000000 --profile --per-unit";
+    let options = "--launches 1 --kernels reel --warm-up 1 --cold --max-instructions 900 --max-cycles 9000000 --profile --per-unit";
     sandbox.run(&format!("replay t.reel {design} {options} --json r.json")).succeeds();
     let again = sandbox.run("replay t.reel --like r.json --json -").succeeds();
     assert!(again.stdout.as_bytes() == sandbox.read("r.json") && !again.stderr.contains("another"));

@@ -229,3 +229,18 @@ fn a_damaged_copy_does_not_get_the_originals_points() {
     sandbox.write("t.reel", bytes);
     sandbox.run("sweep t.reel -o out").fails_with("corrupt");
 }
+
+#[test]
+fn the_l2_keeps_a_total_size_whatever_its_slices() {
+    let sandbox = sandbox();
+    let cycles =
+        |settings: &str| sandbox.run(&format!("replay a.reel {settings} --json -")).json()["total"].clone();
+    let small = cycles("--set l2.size=24KiB --set dram.channels=3");
+    assert_eq!(small, cycles("--set l2.slice.size=4KiB --set dram.channels=3"));
+    assert_ne!(small, cycles("--set dram.channels=3"));
+    assert!(sandbox.run("config show").succeeds().stdout.contains("The L2 holds 768.00 KiB"));
+    sandbox.run("config check --set l2.size=1MiB").fails_with("nearest sizes are 1020KiB and 1032KiB");
+    sandbox
+        .run("sweep a.reel --set l2.size=768KiB --vary l2.slice.size=8K,16K -o out")
+        .fails_with("cannot act");
+}

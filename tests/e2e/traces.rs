@@ -85,12 +85,13 @@ fn inspect_lists_a_warp_and_the_events() {
 }
 
 #[test]
-fn a_slice_replays_as_its_launches_do_in_the_whole() {
+fn a_slice_replays_as_its_launches_do_from_empty_caches() {
     let sandbox = with_sample("reduce.reel");
     sandbox.run("slice t.reel --launches 1 -o second.reel").succeeds();
     let [sliced, chosen] = ["second.reel", "t.reel --launches 1"]
-        .map(|what| sandbox.run(&format!("replay {what} --json -")).json());
-    assert_eq!(sliced["launches"], chosen["launches"]);
+        .map(|what| sandbox.run(&format!("replay {what} --cold --json -")).json());
+    assert_eq!(sliced["launches"][0]["cycles"], chosen["launches"][0]["cycles"]);
+    assert!(sandbox.run("replay second.reel").succeeds().stderr.contains("starts with empty caches"));
     assert_eq!(sliced["launches"][0]["index"], 1);
     sandbox.run("slice t.reel --launches 1 -o t.reel").fails_with("both an input and the output");
     sandbox.run("slice t.reel --launches 1 -o -").fails_with("not a regular file");
@@ -102,7 +103,7 @@ fn a_slice_keeps_the_children_of_its_launches() {
     for (list, count) in [("0", 5), ("1-3", 3)] {
         sandbox.run(&format!("slice t.reel --launches {list} -o part.reel")).succeeds();
         let [sliced, chosen] = ["part.reel".into(), format!("t.reel --launches {list}")]
-            .map(|what| sandbox.run(&format!("replay {what} --json -")).json());
+            .map(|what| sandbox.run(&format!("replay {what} --cold --json -")).json());
         assert_eq!(
             (sliced["launches"].as_array().unwrap().len(), &sliced["total"]),
             (count, &chosen["total"])

@@ -14,13 +14,17 @@ mod values;
 
 #[doc(hidden)]
 pub use declare::Nesting;
-pub use error::{ConfigError, Source, suggest};
+pub use error::ConfigError;
 pub use key::{Key, Kind, Value};
-pub use schema::{Dialect, Loaded, Preset, Rule, Schema, Setting};
-pub use toml_file::Entry;
+pub use schema::{Loaded, Schema, Setting};
 pub use units::Unit;
 pub use values::Config;
 
+// What the model and the command line need to read their own files. It is no interface.
+#[doc(hidden)]
+pub use self::{
+    error::Source, error::suggest, schema::Dialect, schema::Preset, schema::Rule, toml_file::Entry,
+};
 #[doc(hidden)]
 pub use crate::{choice, section};
 

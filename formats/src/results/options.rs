@@ -18,6 +18,8 @@ pub struct RunOptions {
     pub region: Option<String>,
     /// The launches before each chosen one that were asked for to warm the caches.
     pub warm_up: Option<u64>,
+    /// Whether the caches were emptied before each launch.
+    pub cold: bool,
     /// The cap on warp instructions.
     pub max_instructions: Option<u64>,
     /// The limit on cycles.

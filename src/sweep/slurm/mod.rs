@@ -3,96 +3,22 @@
 //! The store and the queue are the only state: a point is done if the store has it, and on its way if a
 //! queued task's plan lists it. So the command can be killed and started again at any moment.
 
+mod campaign;
 mod client;
 pub(crate) mod plan;
+mod resources;
 
-use std::collections::{BTreeMap, HashMap, HashSet};
-use std::path::PathBuf;
+use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, bail};
-use warpreel_formats::config::{Entry, suggest};
-
-use self::plan::Plan;
-use super::store::PointId;
+use self::campaign::Campaign;
+pub(crate) use self::resources::Resources;
 use super::{Point, Sweep};
 use crate::cli::App;
 use crate::interrupt;
 
-/// Submissions of one point before it is given up.
-const MAX_ATTEMPTS: u32 = 3;
-/// Clusters limit each user's queued jobs, so by default a larger sweep gives a task several points.
-const USUAL_MAX_TASKS: usize = 1000;
 const FIRST_POLL: Duration = Duration::from_secs(1);
 const SLOWEST_POLL: Duration = Duration::from_secs(30);
-
-/// What each task asks of the cluster.
-#[derive(Clone, Default, clap::Args)]
-#[command(next_help_heading = "Slurm")]
-pub(crate) struct Resources {
-    /// The partition to run in
-    #[arg(long, value_name = "NAME", requires = "slurm")]
-    partition: Option<String>,
-    /// The account to charge
-    #[arg(long, value_name = "NAME", requires = "slurm")]
-    account: Option<String>,
-    /// Each task's time limit, as sbatch reads it
-    #[arg(long, value_name = "TIME", requires = "slurm")]
-    time: Option<String>,
-    /// Each task's memory, as sbatch reads it
-    #[arg(long, value_name = "SIZE", requires = "slurm", alias = "memory")]
-    mem: Option<String>,
-    /// Points that each task runs [default: 1, or as many as keep the tasks to 1000]
-    #[arg(long, value_name = "N", requires = "slurm")]
-    points_per_task: Option<std::num::NonZeroUsize>,
-    /// Any other option of sbatch, as in --sbatch=--qos=long; may be repeated
-    #[arg(long, value_name = "OPTION", requires = "slurm", allow_hyphen_values = true)]
-    sbatch: Vec<String>,
-}
-
-impl Resources {
-    /// Takes a key of a study's `[slurm]` table.
-    pub(crate) fn set(&mut self, key: &str, entry: &Entry) -> anyhow::Result<()> {
-        const KEYS: &[&str] = &["partition", "account", "time", "mem", "points_per_task", "sbatch"];
-        let text = entry.text();
-        match key.to_lowercase().replace('-', "_").as_str() {
-            "partition" => self.partition = Some(text),
-            "account" => self.account = Some(text),
-            "time" => self.time = Some(text),
-            "mem" | "memory" => self.mem = Some(text),
-            "points_per_task" => {
-                self.points_per_task = Some(text.parse().context("give a whole number above 0")?)
-            }
-            "sbatch" => self.sbatch.clone_from(&entry.values),
-            _ => bail!("`[slurm]` has no key `{key}`{}; it has {}", suggest(key, KEYS), KEYS.join(", ")),
-        }
-        Ok(())
-    }
-
-    /// These resources, with what they leave open taken from `other`.
-    pub(crate) fn or(self, other: Self) -> Self {
-        Self {
-            partition: self.partition.or(other.partition),
-            account: self.account.or(other.account),
-            time: self.time.or(other.time),
-            mem: self.mem.or(other.mem),
-            points_per_task: self.points_per_task.or(other.points_per_task),
-            sbatch: [other.sbatch, self.sbatch].concat(),
-        }
-    }
-
-    fn sbatch_options(&self) -> Vec<String> {
-        let named = [
-            ("partition", &self.partition),
-            ("account", &self.account),
-            ("time", &self.time),
-            ("mem", &self.mem),
-        ];
-        let named =
-            named.into_iter().filter_map(|(name, value)| Some(format!("--{name}={}", value.as_ref()?)));
-        named.chain(self.sbatch.iter().cloned()).collect()
-    }
-}
 
 /// How far the command goes.
 #[derive(Clone, Copy, PartialEq)]
@@ -105,16 +31,6 @@ pub(crate) enum Patience {
     Wait,
 }
 
-struct Campaign<'a> {
-    app: &'a App,
-    sweep: &'a Sweep,
-    resources: &'a Resources,
-    folder: PathBuf,
-    /// The plans of queued jobs by job name; `None` for the user's other jobs.
-    plans: HashMap<String, Option<Plan>>,
-    attempts: HashMap<PointId, u32>,
-}
-
 pub(crate) fn run(
     app: &App,
     sweep: &Sweep,
@@ -123,22 +39,25 @@ pub(crate) fn run(
     patience: Patience,
 ) -> anyhow::Result<()> {
     interrupt::catch();
-    let folder = sweep.store.folder.join("slurm");
-    let mut campaign =
-        Campaign { app, sweep, resources, folder, plans: HashMap::new(), attempts: HashMap::new() };
-    let (mut poll, mut last_report) = (FIRST_POLL, String::new());
+    let mut campaign = Campaign::new(app, sweep, resources);
+    let (mut poll, mut last_report, mut has_answered) = (FIRST_POLL, String::new(), false);
     while !left.is_empty() {
-        // The queue is read before the store, so a task that ends in between is not taken for lost.
-        let (queued, tasks) = campaign.queued()?;
-        left.retain(|point| !sweep.store.has(&point.id));
-        let lost: Vec<_> = left.iter().filter(|point| !queued.contains(&point.id)).collect();
-        let report = format!("{} points left; tasks: {}", left.len(), describe(&tasks));
-        if patience != Patience::Look && !lost.is_empty() {
-            campaign.submit(&lost)?;
-            poll = FIRST_POLL;
-        } else if report != last_report && !left.is_empty() {
+        let count = left.len();
+        let report = match look_and_submit(&mut campaign, sweep, &mut left, patience) {
+            Ok(report) => report,
+            // A controller that has answered before is taken to be restarting, however long that takes.
+            Err(error) if error.is::<client::Silence>() && has_answered => {
+                Some(format!("waiting for Slurm: {error}"))
+            }
+            Err(error) => return Err(error),
+        };
+        has_answered = true;
+        if let Some(report) = report.filter(|report| *report != last_report && !left.is_empty()) {
             eprintln!("warpreel: {report}");
             last_report = report;
+        }
+        if left.len() < count {
+            poll = (poll / 2).max(FIRST_POLL);
         }
         if patience != Patience::Wait || left.is_empty() {
             break;
@@ -154,64 +73,24 @@ pub(crate) fn run(
     Ok(())
 }
 
-impl Campaign<'_> {
-    /// The points that queued tasks will run, and how many tasks are in each state.
-    fn queued(&mut self) -> anyhow::Result<(HashSet<PointId>, BTreeMap<String, usize>)> {
-        let (mut points, mut states) = (HashSet::new(), BTreeMap::new());
-        for task in client::queue()? {
-            let plan =
-                self.plans.entry(task.job_name).or_insert_with_key(|name| Plan::of_job(&self.folder, name));
-            if let Some(planned) = plan.as_ref().and_then(|plan| plan.tasks.get(task.index)) {
-                points.extend(planned.iter().map(|point| point.id.clone()));
-                *states.entry(task.state.to_lowercase()).or_default() += 1;
-            }
-        }
-        Ok((points, states))
+/// Returns how things stand, unless it has just told of new jobs.
+fn look_and_submit(
+    campaign: &mut Campaign,
+    sweep: &Sweep,
+    left: &mut Vec<Point>,
+    patience: Patience,
+) -> anyhow::Result<Option<String>> {
+    // The queue is read before the store, so a task that ends in between is not taken for lost.
+    let mut queued = campaign.queued()?;
+    left.retain(|point| !sweep.store.has(&point.id));
+    let lost: Vec<_> = left.iter().filter(|point| !queued.points.contains(&point.id)).collect();
+    let standing = format!("{} points left; tasks: {}", left.len(), describe(&queued.states));
+    if patience == Patience::Look || lost.is_empty() {
+        return Ok(Some(standing));
     }
-
-    fn submit(&mut self, lost: &[&Point]) -> anyhow::Result<()> {
-        let mut points = Vec::new();
-        for &point in lost {
-            let attempts = self.attempts.entry(point.id.clone()).or_default();
-            *attempts += 1;
-            if *attempts <= MAX_ATTEMPTS {
-                points.push(point);
-            } else {
-                let reason = format!(
-                    "its Slurm task ended {MAX_ATTEMPTS} times without a result; see the logs in slurm/, and check --time and --mem"
-                );
-                self.sweep.store.fail(&point.id, &reason)?;
-            }
-        }
-        if points.is_empty() {
-            return Ok(());
-        }
-        let per_task =
-            self.resources.points_per_task.map_or(points.len().div_ceil(USUAL_MAX_TASKS), usize::from);
-        // Points come longest first, so dealing them out in turn gives tasks of like length.
-        let task_count = points.len().div_ceil(per_task);
-        let tasks: Vec<Vec<&Point>> = (0..task_count)
-            .map(|task| points[task..].iter().step_by(task_count).copied().collect())
-            .collect();
-        let executable = plan::copy_executable(&self.sweep.store, &self.folder)?;
-        for chunk in tasks.chunks(client::array_limit()?) {
-            let (name, plan) = Plan::new(self.app, self.sweep, chunk).save(&self.folder)?;
-            let array = client::Array {
-                name: &name,
-                tasks: chunk.len(),
-                logs: &self.folder,
-                executable: &executable,
-                plan: &plan,
-            };
-            let job = array.submit(&self.resources.sbatch_options())?;
-            eprintln!(
-                "warpreel: submitted job {job}: {} points in {} tasks",
-                chunk.iter().map(Vec::len).sum::<usize>(),
-                chunk.len()
-            );
-        }
-        Ok(())
-    }
+    let next = if patience == Patience::Wait { "later" } else { "when you run this command again" };
+    let refusal = campaign.submit(&lost, &mut queued)?;
+    Ok(refusal.map(|why| format!("{standing}. Slurm takes no more tasks now ({why}), so the rest go {next}")))
 }
 
 fn describe(tasks: &BTreeMap<String, usize>) -> String {

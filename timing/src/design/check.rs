@@ -1,6 +1,6 @@
 //! Rules between keys, which no single key's range can state.
 
-use warpreel_formats::config::{Config, ConfigError};
+use warpreel_formats::config::{Config, ConfigError, Kind, Value};
 
 use crate::memory::dram::keys::DramConfig;
 use crate::memory::l2::keys::L2Config;
@@ -15,17 +15,33 @@ pub(super) fn check(config: &Config) -> Result<(), ConfigError> {
         format!("`sm.max_threads` is {}; make it a multiple of 32", SmConfig::of(config).max_threads)
     })?;
     check_sm(config)?;
+    check_l2_size(config)?;
     for (table, cache) in [
         ("l1", &L1Config::of(config).cache),
         ("instruction_cache", &InstructionCacheConfig::of(config).cache),
         ("constant_cache", &ConstantCacheConfig::of(config).cache),
         ("texture_cache", &TextureCacheConfig::of(config).cache),
-        ("l2.slice", &L2Config::of(config).slice),
+        ("l2.slice", &L2Config::sized_slice(config)),
     ] {
         check_cache(table, cache)?;
     }
     check_total_lines(config)?;
     check_dram(DramConfig::of(config))
+}
+
+fn check_l2_size(config: &Config) -> Result<(), ConfigError> {
+    let (L2Config { size, slice, .. }, slices) = (L2Config::of(config), L2Config::slices(config));
+    let step = slices * slice.ways * slice.line_size;
+    require(size.is_multiple_of(step), || {
+        let size = u64::from(*size);
+        let (below, above) = (size - size % u64::from(step), size.next_multiple_of(step.into()));
+        let [size, below, above] = [size, if below == 0 { above } else { below }, above]
+            .map(|bytes| Kind::bytes(0, 0).format(&Value::Number(bytes)));
+        format!(
+            "`l2.size` is {size}, which {slices} slices of {} ways cannot share in whole sets; the nearest sizes are {below} and {above}",
+            slice.ways
+        )
+    })
 }
 
 /// Keeps the tags of all caches within a few hundred megabytes of the host's memory.
@@ -40,7 +56,7 @@ fn check_total_lines(config: &Config) -> Result<(), ConfigError> {
     ];
     let slices = DramConfig::of(config).channels * L2Config::of(config).slices_per_channel;
     let total = u64::from(SmConfig::of(config).count) * in_sm.map(lines).iter().sum::<u64>()
-        + u64::from(slices) * lines(&L2Config::of(config).slice);
+        + u64::from(slices) * lines(&L2Config::sized_slice(config));
     require(total <= MAX_LINES, || {
         format!(
             "the caches of {} SMs and {slices} L2 slices have {total} lines together, and the limit is {MAX_LINES}; \

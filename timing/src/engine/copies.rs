@@ -184,7 +184,7 @@ pub(super) fn fill_l2(transfer: &Transfer, config: &Config, machine: &Machine) {
         return;
     }
     let slices = machine.partitions.len() * machine.slices_per_channel;
-    let kept = CAPACITIES_KEPT * slices as u64 * u64::from(l2.slice.size);
+    let kept = CAPACITIES_KEPT * slices as u64 * u64::from(L2Config::sized_slice(config).size);
     let (row_bytes, rows) =
         (transfer.row_bytes.min(kept), kept.div_ceil(transfer.row_bytes.max(SECTOR_BYTES)));
     let mut l2 = Preloader::new(machine);

@@ -194,7 +194,10 @@ pub(crate) fn lower(kernel: &Kernel) -> Result<trace::Kernel> {
     kernel.describe().map_err(|fault| {
         process::fail_as(
             FailureKind::Unsupported,
-            format_args!("cannot run kernel {}: {fault}", demangled(kernel.name())),
+            format_args!(
+                "{fault}, so we cannot run kernel {}",
+                warpreel_formats::selection::short_name(kernel.name())
+            ),
         );
         Error::NotSupported
     })

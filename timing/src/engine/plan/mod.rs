@@ -56,9 +56,9 @@ impl Job {
                     |name: &&str| schema.load(name, Path::new("")).is_ok_and(|it| has_room(&it.config));
                 let preset = schema.presets().iter().map(|preset| preset.name).find(fits);
                 let advice = preset.map_or(String::new(), |name| format!("; it fits the preset `{name}`"));
-                let (index, name) = (launch.index, &kernel.name);
+                let (index, name) = (launch.index, warpreel_formats::selection::short_name(&kernel.name));
                 return Err(ReplayError::Refused(format!(
-                    "this design cannot run launch {index} ({name}): {why}{advice}"
+                    "this design cannot run launch {index}: {why}{advice} (kernel {name})"
                 )));
             }
         };

@@ -86,7 +86,7 @@ fn a_design_that_is_too_small_is_refused_before_any_cycle() {
         crate::check(&trace, &design_with(&registry, "sm.max_threads=128"), &registry, &Options::default());
     assert_eq!(
         refusal.unwrap_err().to_string(),
-        "this design cannot run launch 1 (test): a block needs 256 threads, and `sm.max_threads` gives an SM 128; it fits the preset `gtx480`"
+        "this design cannot run launch 1: a block needs 256 threads, and `sm.max_threads` gives an SM 128; it fits the preset `gtx480` (kernel test)"
     );
 }
 

@@ -177,7 +177,7 @@ impl SliceCache {
         clock: Clock,
     ) -> Result<Self, ConfigError> {
         let (l2, compat) = (L2Config::of(config), CompatConfig::of(config));
-        let array = Cache::new(&l2.slice, l2.sectored, config, registry)?;
+        let array = Cache::new(&L2Config::sized_slice(config), l2.sectored, config, registry)?;
         let (grain, misses) = (array.grain(), Misses::new(config, clock));
         let port_cycles = (grain.0 * SECTOR_BYTES as u32).div_ceil(l2.port_width).into();
         Ok(Self {

@@ -1,7 +1,8 @@
 //! The keys of the L2.
 
-use warpreel_formats::config::{KIB, Kind, section};
+use warpreel_formats::config::{Config, KIB, Kind, section};
 
+use crate::memory::dram::keys::DramConfig;
 use crate::parts::cache::keys::{CacheConfig, WriteHit, WriteMiss};
 
 const QUEUE: Kind = Kind::count(4, 4096);
@@ -11,6 +12,8 @@ section! {
     pub struct L2Config in "l2" {
         /// Without it, every request goes to DRAM.
         enabled: bool = true;
+        /// Capacity of all slices together, which then share it equally. With 0, each has `l2.slice.size`.
+        size: u32 = 0 => Kind::bytes(0, 1 << 31);
         /// Slices for each DRAM channel.
         slices_per_channel: u32 = 2 => Kind::count(1, 16);
         /// Core cycles from a slice's port to its input queue.
@@ -35,5 +38,27 @@ section! {
         reply_queue: u32 = 64 => QUEUE;
         /// The shape and policies of one slice.
         slice: CacheConfig = CacheConfig { size: 64 * KIB, ways: 8, mshrs: 256, mshr_merge: 4, miss_queue: 4, ..CacheConfig::default() };
+    }
+}
+
+impl L2Config {
+    /// The slices of the whole GPU.
+    pub fn slices(config: &Config) -> u32 {
+        DramConfig::of(config).channels * Self::of(config).slices_per_channel
+    }
+
+    /// One slice, with the size that `l2.size` leaves it.
+    pub fn sized_slice(config: &Config) -> CacheConfig {
+        let Self { size, slice, .. } = Self::of(config);
+        CacheConfig {
+            size: if *size == 0 { slice.size } else { size / Self::slices(config) },
+            ..slice.clone()
+        }
+    }
+
+    /// The capacity of the whole L2, however it was set; 0 if there is none.
+    pub fn capacity(config: &Config) -> u64 {
+        let slices = if Self::of(config).enabled { Self::slices(config) } else { 0 };
+        u64::from(slices) * u64::from(Self::sized_slice(config).size)
     }
 }

@@ -6,6 +6,7 @@ mod driver;
 mod examine;
 mod graphics;
 mod legacy;
+mod nvtx;
 mod runtime;
 mod threads;
 mod unsupported;

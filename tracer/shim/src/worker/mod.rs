@@ -7,6 +7,8 @@ mod interrupt;
 mod progress;
 mod queue;
 mod recorder;
+pub(crate) mod regions;
+mod selection;
 mod transfer;
 mod watch;
 mod work;
@@ -27,6 +29,7 @@ use self::progress::Display;
 pub(crate) use self::queue::{After, Ticket};
 use self::queue::{Job, Queue};
 use self::recorder::Recorder;
+use self::selection::Selection;
 pub(crate) use self::transfer::{Location, Region, Source, Transfer};
 pub(crate) use self::work::{Environment, GridRequest, HostCall, HostLaunch, Release, Work};
 use crate::error::{self, Error, Result};
@@ -84,6 +87,7 @@ pub(crate) struct Worker {
     threads: usize,
     checkpoints: Checkpoints,
     recorder: Recorder,
+    selection: Mutex<Selection>,
     counters: Mutex<Counters>,
     totals: Mutex<Totals>,
     display: Display,
@@ -100,6 +104,7 @@ impl Worker {
             threads: if settings.threads == 0 { cores() } else { settings.threads },
             checkpoints: Checkpoints::open(number),
             recorder: Recorder::start(number)?,
+            selection: Mutex::default(),
             counters: Mutex::default(),
             totals: Mutex::default(),
             display: Display::new(settings.progress),
@@ -188,8 +193,10 @@ impl Worker {
         image::check_edits_were_used();
         self.checkpoints.close(self.counters().launches);
         self.recorder.finish(process::failure());
+        let alternatives = lock(&self.selection).alternatives();
         let totals = lock(&self.totals);
         process::report(|report| {
+            report.alternatives = alternatives;
             (report.finished, report.capped) = (true, report.capped || capped);
             (report.launches, report.warp_instructions) = (totals.launches, totals.warp_instructions);
             report.launch_seconds = totals.time_in_launches.as_secs_f64();
@@ -267,6 +274,7 @@ impl Worker {
                 self.account_for(&transfer, stream);
             }
             Work::Launch(launch) => {
+                self.enter(&job.regions, launch.environment.stream);
                 let began = Instant::now();
                 let ended;
                 (*output, ended) = Family::new(self, &launch.environment, &job.watch).run(launch.request);
@@ -299,11 +307,26 @@ impl Worker {
         *clock
     }
 
-    /// Whether a launch belongs in the trace.
+    /// Records the regions that the host's next launch is in, or stops a program that has given all that was asked for.
+    fn enter(&self, regions: &[regions::Region], stream: StreamId) {
+        let (next_index, instructions) =
+            (self.counters().launches, lock(&self.totals).selected_warp_instructions);
+        let mut selection = lock(&self.selection);
+        let events = selection.enter(regions, stream);
+        if selection.is_over(next_index, instructions) {
+            drop(selection);
+            self.halt(Halt::Capped, &[]);
+        }
+        events.iter().for_each(|event| self.recorder.event(event));
+    }
+
+    /// Decides whether a launch belongs in the trace.
+    fn select(&self, index: u64, kernel: &str, parent: Option<u64>) -> bool {
+        index >= self.checkpoints.first_launch && lock(&self.selection).choose(index, kernel, parent)
+    }
+
     fn is_selected(&self, index: u64) -> bool {
-        let selected = process::settings().launches.as_ref();
-        index >= self.checkpoints.first_launch
-            && selected.is_none_or(|ranges| ranges.iter().any(|range| range.contains(&index)))
+        lock(&self.selection).contains(index)
     }
 
     fn counters(&self) -> MutexGuard<'_, Counters> {

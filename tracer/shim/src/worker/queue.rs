@@ -7,6 +7,7 @@
 use std::collections::VecDeque;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 
+use super::regions::{self, Snapshot};
 use super::watch::Watch;
 use super::work::Work;
 use crate::error::{Error, Result};
@@ -34,6 +35,7 @@ struct Item {
     after: After,
     work: Work,
     thread: u32,
+    regions: Snapshot,
 }
 
 /// An item that a thread is carrying out.
@@ -42,6 +44,8 @@ pub(super) struct Job {
     pub work: Work,
     /// The trace's number for the host thread that asked for it.
     pub thread: u32,
+    /// Those that were open when the host asked for it.
+    pub regions: Snapshot,
     pub watch: Arc<Watch>,
     /// The fault of earlier work, if any.
     pub status: Result,
@@ -88,12 +92,19 @@ impl Items {
     }
 
     fn start(&mut self, position: usize) -> Option<Job> {
-        let Item { ticket, work, thread, .. } = self.waiting.remove(position)?;
+        let Item { ticket, work, thread, regions, .. } = self.waiting.remove(position)?;
         let watch = Arc::new(Watch::of(&work));
         self.staged_bytes -= work.staged_bytes();
         self.running.push((ticket, Arc::clone(&watch)));
         self.stalled = false;
-        Some(Job { ticket, work, thread, watch, status: self.fault.map_or(Ok(()), |(_, error)| Err(error)) })
+        Some(Job {
+            ticket,
+            work,
+            thread,
+            regions,
+            watch,
+            status: self.fault.map_or(Ok(()), |(_, error)| Err(error)),
+        })
     }
 }
 
@@ -112,7 +123,7 @@ impl Queue {
         items.issued += 1;
         let ticket = Ticket(items.issued);
         items.staged_bytes += work.staged_bytes();
-        items.waiting.push_back(Item { ticket, after, work, thread });
+        items.waiting.push_back(Item { ticket, after, work, thread, regions: regions::snapshot() });
         if items.running.is_empty() && items.waiting.len() == 1 {
             self.work_is_ready.notify_one();
         }

@@ -105,7 +105,11 @@ fn origin() -> Origin {
         program: process::program_name(),
         withheld_arguments: if settings.keep_arguments { 0 } else { arguments.len() as u32 },
         arguments: if settings.keep_arguments { arguments } else { Vec::new() },
-        is_part: settings.launches.is_some() || settings.resume.is_some(),
+        is_part: settings.launches.is_some()
+            || settings.kernels.is_some()
+            || settings.region.is_some()
+            || settings.stop_after.is_some()
+            || settings.resume.is_some(),
         toolkit: crate::loader::version::known()
             .map(|version| format!("CUDA {}", version / 1000))
             .unwrap_or_default(),

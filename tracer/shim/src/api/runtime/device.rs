@@ -80,8 +80,8 @@ entry_points! { via call;
 
     // No L2 lines persist, no profiler is attached, and the device has doubles, so these have nothing to do.
     fn cudaCtxResetPersistingL2Cache() { context().map(drop) }
-    fn cudaProfilerStart() { context().map(drop) }
-    fn cudaProfilerStop() { context().map(drop) }
+    fn cudaProfilerStart() { context().map(|_| crate::worker::regions::set_profiling(true)) }
+    fn cudaProfilerStop() { context().map(|_| crate::worker::regions::set_profiling(false)) }
     fn cudaSetDoubleForDevice(_value: Out<f64>) { Ok(()) }
     fn cudaSetDoubleForHost(_value: Out<f64>) { Ok(()) }
 }

@@ -158,7 +158,7 @@ impl<'a> Family<'a> {
         };
         let grid = Grid::new(&kernel, spec).map_err(|fault| self.explain(index, &fault))?;
         counters.launches += u64::from(resumed.is_none());
-        let trace = match worker.is_selected(index) {
+        let trace = match worker.select(index, kernel.name(), request.parent.map(|parent| parent.launch)) {
             true => {
                 worker.recorder.begin_launch(&self.environment.code, &kernel, self.entry(index, &request))?
             }
