@@ -50,6 +50,8 @@ pub struct Settings {
     pub checkpoint: Option<CheckpointRequest>,
     /// A checkpoint to go on from.
     pub resume: Option<PathBuf>,
+    /// Whether kernels may use the zeros that loads from just outside their memory give.
+    pub allow_stray_loads: bool,
     /// Whether to draw a progress bar on standard error.
     pub progress: bool,
 }

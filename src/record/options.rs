@@ -34,6 +34,9 @@ pub(crate) struct ProgramArgs {
     /// Stop the program after the last of --launches, or when the first --region has ended
     #[arg(long)]
     pub(crate) stop_early: bool,
+    /// Let kernels use values loaded from just outside their memory, which are 0
+    #[arg(long)]
+    allow_stray_loads: bool,
     /// Store the program's arguments in the trace
     #[arg(long)]
     keep_arguments: bool,
@@ -88,6 +91,7 @@ impl ProgramArgs {
         Ok(Settings {
             max_capability: self.max_capability,
             keep_arguments: self.keep_arguments,
+            allow_stray_loads: self.allow_stray_loads,
             dump_ptx: self.dump_folder()?,
             ptx: self.ptx_folder()?,
             checkpoint: self.checkpoint_request(outputs)?,

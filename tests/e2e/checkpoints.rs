@@ -1,6 +1,6 @@
 //! A resumed run prints and records what an uninterrupted one does, or is refused.
 
-use crate::support::{Sandbox, program};
+use crate::support::{Sandbox, program, repository};
 
 /// Saves at each place, and holds both that run and the resumed one against a plain run.
 fn check(name: &str, places: &[(u64, u64)]) {
@@ -87,7 +87,7 @@ fn another_program_or_other_input_is_refused_by_name() {
 fn a_damaged_or_newer_file_is_refused() {
     let sandbox = with_checkpoint();
     let good = sandbox.read("c.ckpt");
-    let changed = |at: usize| [&good[..at], &[good[at] ^ 2], &good[at + 1..]].concat();
+    let changed = |at: usize| [&good[..at], &[good[at] ^ 4], &good[at + 1..]].concat();
     for (bytes, message) in [
         (changed(0), "not a warpreel checkpoint"),
         (changed(8), "newer version"),
@@ -113,4 +113,31 @@ fn a_place_that_the_program_never_reaches_leaves_the_old_file() {
     }
     assert_eq!(sandbox.read("c.ckpt"), good);
     assert_eq!(sandbox.files(), ["c.ckpt"]);
+}
+
+/// Each file is named for its place, and was saved by the first version that wrote its format. If one fails, fix
+/// the code and not the file.
+#[test]
+fn stored_checkpoints_of_every_format_resume() {
+    let (sandbox, program) = (Sandbox::new(), program("runtime/fixed_state"));
+    for (format, folder) in [(1, "checkpoint-1")] {
+        let files = std::fs::read_dir(repository(&format!("tests/fixtures/0.2/{folder}"))).unwrap();
+        let files: Vec<_> = files.map(|entry| entry.unwrap().path()).collect();
+        assert!(files.len() >= 8);
+        for file in files {
+            assert_eq!(std::fs::read(&file).unwrap()[8], format);
+            sandbox.write("c.ckpt", std::fs::read(&file).unwrap());
+            // The state also goes through today's format, from a run that began with the stored one.
+            for options in ["--resume c.ckpt --checkpoint d.ckpt --at 1:250", "--resume d.ckpt"] {
+                let ran = sandbox.record(&format!("-o t.reel --force {options}"), &program, &[]).succeeds();
+                assert_eq!(ran.stdout, "706725fe\n", "{}", file.display());
+                assert!(
+                    ran.stderr.contains("resumed from") && !ran.stderr.contains("warning"),
+                    "{}",
+                    ran.stderr
+                );
+                sandbox.run("verify t.reel").succeeds();
+            }
+        }
+    }
 }

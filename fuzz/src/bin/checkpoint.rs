@@ -8,5 +8,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         return checkpoint(bytes);
     }
     let stream = zstd::bulk::compress(&[&(bytes.len() as u32).to_le_bytes(), bytes].concat(), -5).unwrap();
-    checkpoint(&[b"WARPCKPT\x01\0\0\0", &stream[..], &[0; 32]].concat());
+    for version in [1_u32, 2] {
+        checkpoint(&[b"WARPCKPT", &version.to_le_bytes()[..], &stream, &[0; 32]].concat());
+    }
 });

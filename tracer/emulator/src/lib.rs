@@ -19,7 +19,7 @@ pub mod tensor_map;
 pub mod texture;
 
 pub use fault::{Fault, FaultKind};
-pub use grid::{Controls, Grid, Suspended};
+pub use grid::{Controls, Grid, Suspended, SuspendedInFormat1};
 pub use memory::{Allocation, Gaps, Memory, Pools, Reservation};
 pub use program::{Kernel, KernelInfo, Program};
 pub use run::lanes::Vectors;

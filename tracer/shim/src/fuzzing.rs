@@ -1,9 +1,7 @@
 //! Ways into private parsers, which exist only in the build that `fuzz/run` makes.
 
-use serde::de::DeserializeOwned;
-
 use crate::image::Image;
-use crate::worker::checkpoint::file::Reader;
+use crate::worker::checkpoint::file::{Reader, Stored};
 use crate::worker::checkpoint::memory::{Layout, Patch};
 use crate::worker::checkpoint::steps::Step;
 use crate::worker::checkpoint::{Effects, Header};
@@ -15,7 +13,7 @@ pub fn fat_binary(bytes: &[u8]) {
 
 /// Decodes a checkpoint's first value as each stored type. In a resume the program decides which comes next.
 pub fn checkpoint(file: &[u8]) {
-    fn first<T: DeserializeOwned>(file: &[u8]) -> Option<T> {
+    fn first<T: Stored>(file: &[u8]) -> Option<T> {
         Reader::from_bytes(file.to_vec()).ok()?.value().ok()
     }
     drop((

@@ -1,5 +1,6 @@
 //! A launch in progress: started, run in one go or in stretches, and saved or restored between those.
 
+mod format_1;
 mod suspended;
 
 use std::collections::{BTreeMap, VecDeque};
@@ -9,6 +10,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 use serde::{Deserialize, Serialize};
 use warpreel_formats::trace::{Dim3, LaunchWriter, WARP_SIZE, limits};
 
+pub use self::format_1::SuspendedInFormat1;
 pub use self::suspended::Suspended;
 use crate::fault::{Fault, FaultKind};
 use crate::lower::MAX_SHARED_BYTES;
@@ -61,6 +63,7 @@ impl<'a> Controls<'a> {
 }
 
 #[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
 struct State {
     next_block: u64,
     /// Blocks that have started and not finished, the next to run first.
@@ -75,8 +78,7 @@ struct State {
 
 /// One launch of a kernel.
 pub struct Grid {
-    /// Keeps the program's variables alive.
-    _kernel: Kernel,
+    kernel: Kernel,
     launch: Launch,
     state: State,
     /// Whether the trace has yet to be brought up to a restored state.
@@ -133,7 +135,7 @@ impl Grid {
             launch.memory.write(launch.workspace, &[0; WORKSPACE_BYTES])?;
         }
         let (state, output, warnings) = Default::default();
-        Ok(Self { _kernel: kernel.clone(), launch, state, is_restored: false, fault: None, output, warnings })
+        Ok(Self { kernel: kernel.clone(), launch, state, is_restored: false, fault: None, output, warnings })
     }
 
     /// Runs until the grid ends or `controls` stop it. After a fault, the trace has the blocks before the

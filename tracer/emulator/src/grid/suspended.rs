@@ -1,10 +1,14 @@
 //! An unfinished launch in a checkpoint.
 
+use std::collections::{BTreeSet, VecDeque};
+
 use serde::{Deserialize, Serialize};
 use warpreel_formats::trace::{Dim3, LaunchWriter};
 
 use super::{Grid, State};
 use crate::fault::{Fault, FaultKind};
+use crate::run::names::Frame;
+use crate::run::registers::{Row, Values};
 use crate::run::{Block, Launch};
 
 /// The state of an unfinished launch, other than device memory: registers, reconvergence stacks, barriers,
@@ -12,11 +16,23 @@ use crate::run::{Block, Launch};
 #[derive(Serialize, Deserialize)]
 pub struct Suspended {
     kernel: String,
-    fingerprint: u32,
     shape: (Dim3, Dim3),
     workspace: u64,
     state: State,
+    registers: SavedRegisters,
 }
+
+/// The registers of each warp of each unfinished block.
+#[derive(Serialize, Deserialize)]
+pub(super) enum SavedRegisters {
+    /// By their names, with a checksum of the instructions and of where variables are.
+    Named { checksum: u32, warps: Vec<Vec<Frame>> },
+    /// As format 1 has them: the warp's rows and its callers', with a checksum of what those held.
+    Rows { fingerprint: u32, warps: Vec<(Vec<Row>, Vec<Values>)> },
+}
+
+const DAMAGED: &str = "its saved state is damaged";
+const OTHER_CODE: &str = "its state was saved for other code";
 
 impl Grid {
     /// Saves its state. Take its output first, which is not part of that.
@@ -24,9 +40,11 @@ impl Grid {
         let Launch { code, spec, workspace, .. } = &self.launch;
         let state =
             State { resident: self.state.resident.iter().map(Block::snapshot).collect(), ..self.state };
+        let map = self.kernel.register_map(code);
+        let warps = state.resident.iter().flat_map(|block| block.name_registers(&map)).collect();
         Suspended {
+            registers: SavedRegisters::Named { checksum: self.kernel.checksum(code), warps },
             kernel: code.description.name.clone(),
-            fingerprint: code.length(),
             shape: (spec.grid, spec.block),
             workspace: *workspace,
             state,
@@ -35,7 +53,7 @@ impl Grid {
 
     /// Makes a new grid go on from a saved state, which is checked first. Restore device memory and its
     /// pools after this. In the trace, the blocks that had finished are empty.
-    pub fn restore(&mut self, saved: Suspended) -> Result<(), Fault> {
+    pub fn restore(&mut self, mut saved: Suspended) -> Result<(), Fault> {
         let (launch, name) = (&self.launch, &self.launch.code.description.name);
         let refuse =
             |why| Err(Fault::new(FaultKind::InvalidLaunch, format!("kernel {name} cannot resume: {why}")));
@@ -46,22 +64,49 @@ impl Grid {
                 saved.kernel
             ));
         }
+        if let Err(why) = self.place_registers(&mut saved.state, saved.registers) {
+            return refuse(why.into());
+        }
         let State { next_block, resident, counts, .. } = &saved.state;
-        let mut numbers: Vec<u64> = resident.iter().map(|block| block.state.number).collect();
-        numbers.sort_unstable();
+        let size = launch.cluster_blocks as u64;
         let is_consistent = *next_block <= launch.spec.grid.count()
-            && numbers.iter().chain([next_block]).is_sorted_by(|a, b| a < b)
-            && Some(*next_block) == counts.blocks.checked_add(numbers.len() as u64)
-            && counts.warp_instructions.max(counts.thread_instructions) < 1 << 62
-            && resident.iter().all(|block| block.fits(launch));
+            && next_block.is_multiple_of(size)
+            && are_whole_clusters(resident, next_block / size, launch)
+            && Some(*next_block) == counts.blocks.checked_add(resident.len() as u64)
+            && counts.warp_instructions.max(counts.thread_instructions) < 1 << 62;
         if !is_consistent {
-            return refuse("its state is damaged, or was saved for other code".into());
+            return refuse(DAMAGED.into());
         }
         if launch.workspace != saved.workspace {
             launch.memory.release_buffer(launch.workspace);
         }
         (self.launch.workspace, self.state, self.is_restored) = (saved.workspace, saved.state, true);
         Ok(())
+    }
+
+    /// Moves saved registers to the rows that this version gives them.
+    fn place_registers(&self, state: &mut State, registers: SavedRegisters) -> Result<(), &'static str> {
+        let (code, fit) = (&self.launch.code, state.resident.iter().all(|block| block.fits(&self.launch)));
+        let (map, mut blocks) = (self.kernel.register_map(code), state.resident.iter_mut());
+        match registers {
+            SavedRegisters::Named { checksum, .. } if checksum != self.kernel.checksum(code) => {
+                return Err(OTHER_CODE);
+            }
+            SavedRegisters::Named { warps, .. } => {
+                let mut warps = warps.into_iter();
+                fit && blocks.all(|block| block.place_registers(&map, |_| warps.next()).is_some())
+            }
+            SavedRegisters::Rows { fingerprint, warps } => {
+                let (old, mut warps) = (
+                    self.kernel.register_map_of_format_1(code, fingerprint).ok_or(OTHER_CODE)?,
+                    warps.iter(),
+                );
+                let mut named = |warp: &_| warps.next().and_then(|(rows, saved)| old.name(warp, rows, saved));
+                fit && blocks.all(|block| block.place_registers(&map, &mut named).is_some())
+            }
+        }
+        .then_some(())
+        .ok_or(DAMAGED)
     }
 
     /// Gives the trace of a restored launch the blocks that it has missed.
@@ -76,12 +121,31 @@ impl Grid {
             block.record_held_arrivals(&self.launch);
             unfinished.insert(block.state.number);
         }
-        let mut empty = recorders();
-        for number in (0..self.state.next_block).filter(|number| !unfinished.contains(number)) {
+        for cluster in self.state.resident.make_contiguous().chunks_mut(self.launch.cluster_blocks) {
+            Block::record_cluster_arrivals(cluster, &self.launch);
+        }
+        let (mut empty, started) =
+            (recorders(), (0..self.state.next_block).map(|at| self.launch.block_at(at)));
+        for number in started.filter(|number| !unfinished.contains(number)) {
             trace.submit(number, &mut empty)?;
         }
         Ok(())
     }
+}
+
+/// Whether blocks are those of different clusters among the first `started`, with each cluster's side by side.
+fn are_whole_clusters(blocks: &VecDeque<Block>, started: u64, launch: &Launch) -> bool {
+    let numbers: Vec<u64> = blocks.iter().map(|block| block.state.number).collect();
+    let cluster = |number: &u64| launch.cluster_of(*number).0;
+    let is_whole = |blocks: &[u64]| {
+        blocks.len() == launch.cluster_blocks
+            && blocks
+                .iter()
+                .all(|number| *number < launch.spec.grid.count() && cluster(number) == cluster(&blocks[0]))
+            && cluster(&blocks[0]) < started
+    };
+    BTreeSet::from_iter(&numbers).len() == numbers.len()
+        && numbers.chunks(launch.cluster_blocks).all(is_whole)
 }
 
 impl std::fmt::Debug for Suspended {

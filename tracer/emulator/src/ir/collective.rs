@@ -26,6 +26,20 @@ pub(crate) enum Shuffle {
     Index,
 }
 
+impl Shuffle {
+    /// The lane that lane `own` reads, or -1 if that is out of range. It has no branch, so that it vectorises.
+    #[inline(always)]
+    pub fn source(self, own: i32, distance: i32, control: i32) -> i32 {
+        let (up, crossed, indexed) = (self == Self::Up, self == Self::Butterfly, self == Self::Index);
+        let (distance, segment) = (distance & 31, control >> 8 & 31);
+        let bound = own & segment | control & 31 & !segment;
+        let moved = if up { own - distance } else { own + distance };
+        let picked = if crossed { own ^ distance } else { own & segment | distance & !segment };
+        let source = if crossed | indexed { picked } else { moved };
+        if (up & (source >= bound)) | (!up & (source <= bound)) { source } else { -1 }
+    }
+}
+
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Vote {
     All,

@@ -13,6 +13,8 @@ pub(crate) struct Kernel {
     /// What each function pointer calls.
     pub pointers: FxHashMap<u64, Callee>,
     pub sharing: Sharing,
+    /// For each byte of the arguments, whether the kernel can read it.
+    pub arguments_read: Vec<bool>,
 }
 
 #[derive(Clone, Debug)]

@@ -38,25 +38,14 @@ fn per_group(machine: &Machine, members: Slot, function: impl Fn(LaneMask) -> u6
 /// The ISA leaves open what a lane that is not executing gives; here it is zero.
 fn shuffle(e: &mut Emitter, mode: Shuffle) {
     let (result, flag, [value, distance, control]) = (e.result(0), e.optional_result(1), e.sources_from(1));
-    let [up, crossed, indexed] = [Shuffle::Up, Shuffle::Butterfly, Shuffle::Index].map(|known| mode == known);
     e.vector_warp(
         #[inline(always)]
         move |machine| {
             let (values, distances, controls) =
                 (machine.get(value), machine.get(distance), machine.get(control));
-            // -1 where the source is out of range.
             let sources = each_lane(
                 #[inline(always)]
-                |lane| {
-                    let (own, distance, control) =
-                        (lane as i32, distances[lane] as i32 & 31, controls[lane] as i32);
-                    let segment = control >> 8 & 31;
-                    let bound = own & segment | control & 31 & !segment;
-                    let moved = if up { own - distance } else { own + distance };
-                    let picked = if crossed { own ^ distance } else { own & segment | distance & !segment };
-                    let source = if crossed | indexed { picked } else { moved };
-                    if (up & (source >= bound)) | (!up & (source <= bound)) { source } else { -1 }
-                },
+                |lane| mode.source(lane as i32, distances[lane] as i32, controls[lane] as i32),
             );
             let offered = each_lane(
                 #[inline(always)]

@@ -39,12 +39,7 @@ pub(crate) struct Placement<'k> {
 impl Placement<'_> {
     /// A register as its declared type.
     pub fn slot(&self, register: Register) -> Slot {
-        match register {
-            Register::Ptx(id) => self.slots[id.index()],
-            Register::Carry => self.file.carry(),
-            Register::FramePointer => self.file.frame_pointer(),
-            Register::StackPointer => self.file.stack_pointer(),
-        }
+        self.file.find(register, |declared| self.slots[declared])
     }
 }
 

@@ -59,6 +59,8 @@ pub(super) fn run(
         uses_avx2: vectors.uses_avx2(),
         sharing: kernel.sharing,
         description,
+        arguments_read: kernel.arguments_read,
+        instructions: kernel.functions.into_iter().flat_map(|function| function.instructions).collect(),
     })
 }
 
@@ -75,6 +77,7 @@ fn routine(function: &ir::Function, placement: Placement) -> Routine {
         parameters: places(&function.parameters),
         results: places(&function.results),
         uninitialized: uninitialized.flat_map(Slot::whole).collect(),
+        registers: placement.slots.iter().copied().zip(function.lives.iter().copied()).collect(),
     }
 }
 

@@ -1,6 +1,6 @@
 //! Which functions a kernel can reach, and where their shared, local and parameter variables go.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use rustc_hash::FxHashMap;
@@ -111,6 +111,15 @@ impl Layout {
     /// What is added to an address in `space` to make it generic.
     pub(super) fn window(&self, space: Space) -> u64 {
         crate::memory::window(if space == Space::Shared && self.names_ranks { Space::Cluster } else { space })
+    }
+
+    /// The offsets of the shared and local variables, in the order of their declarations.
+    pub fn offsets(&self) -> Vec<u64> {
+        let places = BTreeMap::from_iter(&self.places).into_values().filter_map(|place| match *place {
+            Place::Fixed(Space::Shared | Space::Local, offset) | Place::InFrame(offset) => Some(offset),
+            Place::Fixed(..) => None,
+        });
+        places.collect()
     }
 
     /// Where something is that the function at `position` names.

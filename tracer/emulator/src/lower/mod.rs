@@ -9,6 +9,7 @@ mod decode;
 mod demote_doubles;
 mod describe;
 mod drop_unused_results;
+mod find_arguments_read;
 mod find_joins;
 mod find_lives;
 mod find_sharing;
@@ -17,7 +18,7 @@ mod fuse_products;
 mod layout;
 mod preserve_across_calls;
 
-pub(crate) use self::layout::{Layout, MAX_SHARED_BYTES};
+pub(crate) use self::layout::{Layout, MAX_SHARED_BYTES, Place};
 use crate::fault::{Fault, FaultKind};
 use crate::link::Linked;
 use crate::run::code::Code;
@@ -42,6 +43,7 @@ fn run_passes(linked: &Linked, layout: &Layout, vectors: Vectors) -> Result<Code
     preserve_across_calls::run(&mut kernel)?;
     find_sharing::run(&mut kernel);
     find_waits::run(&mut kernel);
+    find_arguments_read::run(&mut kernel, layout.parameter_bytes() as usize);
     fuse_products::run(&mut kernel);
     let description = describe::run(&kernel, linked, layout);
     let rows = assign_rows::run(&kernel)?;

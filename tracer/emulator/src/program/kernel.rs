@@ -3,14 +3,16 @@
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
+use rustc_hash::FxHashMap;
 use warpreel_formats::trace;
-use warpreel_ptx::{LaunchBounds, estimate_registers};
+use warpreel_ptx::{LaunchBounds, Register, estimate_registers};
 
-use super::Program;
+use super::{Program, format_1};
 use crate::fault::Fault;
 use crate::link::{FunctionRef, Linked};
 use crate::lower::{self, Layout};
 use crate::run::code::Code;
+use crate::run::names::{FunctionMap, RegisterMap};
 
 /// A handle on a kernel. It keeps its program alive.
 #[derive(Clone, Debug)]
@@ -96,6 +98,44 @@ impl Kernel {
             local_bytes: info.local_bytes,
             ..self.code()?.description.clone()
         })
+    }
+
+    /// For each byte of its arguments, whether it can read that. It is lowered if that is not done yet.
+    pub fn arguments_read(&self) -> Result<Vec<bool>, Fault> {
+        Ok(self.code()?.arguments_read.clone())
+    }
+
+    /// Where its `code` keeps each register. One whose name an earlier one has gets a number, as in `%r1#2`.
+    pub(crate) fn register_map(&self, code: &Code) -> RegisterMap {
+        let functions = self.layout().functions.iter().zip(&code.routines).map(|(&function, routine)| {
+            let mut counts = FxHashMap::<&str, u32>::default();
+            let declared = self.linked().function(function).registers.iter().zip(&routine.registers);
+            let registers = declared.map(|(Register { name, .. }, &(slot, life))| {
+                match *counts.entry(name).and_modify(|count| *count += 1).or_insert(1) {
+                    1 => (name.clone(), slot, life),
+                    count => (format!("{name}#{count}"), slot, life),
+                }
+            });
+            FunctionMap { entry: routine.entry, registers: registers.collect() }
+        });
+        RegisterMap { file: code.file.clone(), functions: functions.collect() }
+    }
+
+    /// Where a checkpoint of format 1 has them, if its fingerprint is that of this kernel.
+    pub(crate) fn register_map_of_format_1(&self, code: &Code, fingerprint: u32) -> Option<RegisterMap> {
+        let map = format_1::register_map(self.linked(), self.layout(), self.register_map(code))?;
+        (format_1::fingerprint(self.linked(), self.layout(), code, &map) == fingerprint).then_some(map)
+    }
+
+    /// A checksum of what gives a saved state its meaning: the instructions, and where variables are.
+    pub(crate) fn checksum(&self, code: &Code) -> u32 {
+        let mut hasher = crc32fast::Hasher::new();
+        code.description
+            .instructions
+            .iter()
+            .for_each(|instruction| hasher.update(instruction.text.as_bytes()));
+        self.layout().offsets().into_iter().for_each(|offset| hasher.update(&offset.to_le_bytes()));
+        hasher.finalize()
     }
 
     pub(crate) fn code(&self) -> Result<Arc<Code>, Fault> {

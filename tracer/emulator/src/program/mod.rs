@@ -1,5 +1,6 @@
 //! A linked program and its kernels, as the shim holds them.
 
+mod format_1;
 mod kernel;
 
 use std::sync::Arc;

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use warpreel_formats::trace::{Addresses, RANK_SHIFT, Space, WARP_SIZE};
+use warpreel_formats::trace::{Addresses, OpClass, RANK_SHIFT, Space, WARP_SIZE};
 
 use super::Machine;
 use super::code::Pc;
@@ -188,7 +188,7 @@ impl Machine<'_> {
         match space {
             Space::Global | Space::Constant => {
                 if !self.host.sites[access.site].holds(address) {
-                    self.host.sites[access.site] = self.global_window(access.space, address);
+                    self.host.sites[access.site] = self.window_of_site(access, address);
                 }
                 self.host.sites[access.site]
             }
@@ -234,6 +234,9 @@ impl Machine<'_> {
             }
             (Space::Global | Space::Constant, _) => self.global_window(space, address),
         };
+        if window.space == Space::Constant && window.holds(address) && direction != Direction::Load {
+            return refuse(FaultKind::InvalidAddressSpace, "is in constant memory");
+        }
         if let Some(host) = window.range(address, size).filter(|_| home != Space::Local) {
             return Ok(Location::Host(host, home));
         }
@@ -251,20 +254,13 @@ impl Machine<'_> {
             Space::Global | Space::Constant => "is outside every allocation".to_owned(),
         };
         if direction == Direction::Load && self.is_stray(home, address, window) {
-            let what = || {
-                format!(
-                    "{} {outside}, but near enough to pass on a GPU; it reads 0",
-                    name(direction, bytes, given)
-                )
-            };
-            self.warn(self.pc, lane, what);
+            self.load_stray(lane, format!("{} {outside}", name(direction, bytes, given)))?;
             return Ok(Location::Stray);
         }
         refuse(FaultKind::IllegalAddress, &outside)
     }
 
-    /// Whether hardware would let a load at this address pass. Well-known programs make such loads, and
-    /// throw the values away.
+    /// Whether hardware would let a load at this address pass.
     fn is_stray(&self, space: Space, address: u64, window: Window) -> bool {
         match space {
             Space::Shared | Space::Local => {
@@ -313,6 +309,14 @@ impl Machine<'_> {
         let parameters = &self.launch.spec.parameters;
         let host = parameters.as_ptr().cast_mut();
         Window { start: 0, bytes: parameters.len() as u64, host, traced: 0, space: Space::Parameter }
+    }
+
+    /// A generic access that writes has none on a constant, so the slow path refuses it.
+    #[inline(never)]
+    fn window_of_site(&mut self, access: &Access, address: u64) -> Window {
+        let window = self.global_window(access.space, address);
+        let reads = || self.code().instructions[access.pc as usize].class() == OpClass::Load;
+        if window.space == Space::Constant && !reads() { Window::EMPTY } else { window }
     }
 
     #[inline(never)]

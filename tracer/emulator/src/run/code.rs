@@ -8,7 +8,7 @@ use warpreel_formats::trace;
 use super::file::RegisterFile;
 use super::lanes::Operation;
 use super::registers::{Row, Slot};
-use crate::ir::{self, Callee, ReductionKind, Sharing};
+use crate::ir::{self, Callee, Life, ReductionKind, Sharing};
 
 /// An instruction's index in its kernel, which is also its index in the trace.
 pub(crate) type Pc = u32;
@@ -20,6 +20,8 @@ pub(crate) const NO_JOIN: Pc = Pc::MAX;
 pub(crate) struct Code {
     /// One for each instruction, and a last one that only ends the operations of the one before.
     pub steps: Vec<Step>,
+    /// What each step was compiled from.
+    pub instructions: Vec<ir::Instruction>,
     pub operations: Vec<Operation>,
     /// The instruction that each operation belongs to.
     pub owners: Vec<Pc>,
@@ -35,6 +37,8 @@ pub(crate) struct Code {
     /// Where dynamic shared memory starts.
     pub dynamic_shared_start: u32,
     pub parameter_bytes: usize,
+    /// For each byte of the arguments, whether the kernel can read it.
+    pub arguments_read: Vec<bool>,
     pub capability: u32,
     /// Whether an address in shared memory has its block's rank.
     pub names_ranks: bool,
@@ -148,6 +152,8 @@ pub(crate) struct Routine {
     pub results: Vec<Passed>,
     /// Registers that some path reads before it writes them. They start as zero, so that runs repeat.
     pub uninitialized: Vec<Slot>,
+    /// Where each declared register is, and at which of the function's instructions.
+    pub registers: Vec<(Slot, Life)>,
 }
 
 impl Code {
@@ -176,6 +182,16 @@ impl Code {
         )
     }
 
+    /// The function that an instruction is in.
+    pub fn routine_at(&self, pc: Pc) -> &Routine {
+        &self.routines[self.routines.partition_point(|routine| routine.entry <= pc) - 1]
+    }
+
+    /// Where a register of that function is.
+    pub fn slot(&self, pc: Pc, register: ir::Register) -> Slot {
+        self.file.find(register, |declared| self.routine_at(pc).registers[declared].0)
+    }
+
     /// Where an instruction is, for a message.
     pub fn place(&self, pc: Pc) -> String {
         let instruction = &self.description.instructions[pc as usize];
@@ -184,9 +200,9 @@ impl Code {
             place =
                 format!("{}:{}, {place}", self.description.source_files[source.file as usize], source.line);
         }
-        let routine = self.routines.partition_point(|routine| routine.entry <= pc) - 1;
-        if routine > 0 {
-            place += &format!(" in {}", self.routines[routine].name);
+        let routine = self.routine_at(pc);
+        if routine.entry > 0 {
+            place += &format!(" in {}", routine.name);
         }
         format!("{place} (`{}`)", instruction.text)
     }

@@ -3,7 +3,9 @@
 use warpreel_ptx::Type;
 
 use super::registers::{Bank, ROW_BYTES, Slot, Width};
+use crate::ir::Register;
 
+#[derive(Clone)]
 pub(crate) struct RegisterFile {
     /// Where the positions of each width start.
     starts: [u32; 4],
@@ -43,6 +45,16 @@ impl RegisterFile {
     /// Where it ends.
     pub fn stack_pointer(&self) -> Slot {
         self.slot(Type::U32, 1)
+    }
+
+    /// Any register, given where the declared ones are.
+    pub fn find(&self, register: Register, declared: impl FnOnce(usize) -> Slot) -> Slot {
+        match register {
+            Register::Ptx(id) => declared(id.index()),
+            Register::Carry => self.carry(),
+            Register::FramePointer => self.frame_pointer(),
+            Register::StackPointer => self.stack_pointer(),
+        }
     }
 
     /// A declared register, by its position among those of its width.

@@ -28,6 +28,8 @@ pub struct LaunchSpec {
     pub sm_count: u32,
     /// The program's limit on a thread's stack. Threads get 64 KiB at least.
     pub stack_bytes: u64,
+    /// Whether a load from just outside any allocation gives a zero that the kernel may use.
+    pub allows_stray_loads: bool,
 }
 
 /// Counters for a progress display.

@@ -1,6 +1,7 @@
 //! Where a warp meets others outside its block's barriers: at its cluster's, and over its warpgroup's products.
 
 use serde::{Deserialize, Serialize};
+use warpreel_formats::trace::OpClass;
 
 use super::warp::Warp;
 
@@ -34,6 +35,12 @@ impl Meetings {
 
     pub fn wait_for_cluster(&mut self) {
         (self.waits, self.hold) = (self.arrivals, Some(Hold::Cluster(self.arrivals)));
+    }
+
+    /// The steps that it has made in a phase of the cluster's barrier after the first `completed`.
+    pub(super) fn steps_after(&self, completed: u64) -> impl Iterator<Item = OpClass> {
+        let steps = [(self.arrivals, OpClass::ClusterArrive), (self.waits, OpClass::ClusterWait)];
+        steps.into_iter().filter(move |&(phase, _)| phase > completed).map(|(_, class)| class)
     }
 
     pub fn commit_products(&mut self) {

@@ -5,7 +5,7 @@
 //! addition for threads that wait on each other: any lanes that are not above can be brought to the top.
 
 use serde::{Deserialize, Serialize};
-use warpreel_formats::trace::LaneMask;
+use warpreel_formats::trace::{LaneMask, WARP_SIZE, lanes};
 
 use super::code::{Code, NO_JOIN, Pc};
 
@@ -104,6 +104,12 @@ impl Paths {
     pub fn mark_calling(&mut self, position: usize) -> Path {
         self.0[position].state = State::Calling;
         self.0[position]
+    }
+
+    /// Gives the path at `position` as many saved rows as the calls of any of its lanes have taken.
+    pub fn set_saved(&mut self, position: usize, taken: &[u32; WARP_SIZE]) {
+        let path = &mut self.0[position];
+        path.saved = lanes(path.lanes).map(|lane| taken[lane]).max().unwrap_or(0);
     }
 
     /// Takes lanes that have exited out of every path.

@@ -19,6 +19,7 @@ const PATIENCE: u32 = 16;
 pub(super) const TURNS_TO_STALL: u32 = 2 * PATIENCE / SPUN;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
 pub(crate) struct Spin {
     /// Digests of what the latest different polls saw.
     recent: [u64; 8],

@@ -17,22 +17,24 @@ use super::waits::Polling;
 use crate::fault::{Executed, FaultKind, Trap};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
 pub(crate) struct Warp {
     /// Its number in its block.
     pub number: u32,
     /// The lanes that have not exited.
     pub(super) live: LaneMask,
     pub(super) paths: Paths,
-    /// Empty before the warp's first turn and after its last.
+    /// Empty before the warp's first turn and after its last. A checkpoint has them by their [names](super::names).
+    #[serde(skip)]
     pub(super) registers: Vec<Row>,
     /// A row for each word of a thread's local memory. It grows, as zeros, when it is accessed.
     pub(super) local: Vec<Row>,
     /// The bytes of local memory that a thread may access: the most that the warp's stacks have held.
     pub(super) local_extent: u32,
     /// The registers of functions that have made calls. Each lane has its own column.
+    #[serde(skip)]
     pub(super) saved: Vec<Values>,
     pub(super) waiting: Option<Waiting>,
-    #[serde(skip)]
     pub meetings: Meetings,
     pub spin: Spin,
     #[serde(skip)]
@@ -85,7 +87,42 @@ pub(super) enum Turn {
 impl Machine<'_> {
     /// Runs the warp until it must wait, or the block's count of instructions is `until`.
     /// After a fault, `self.pc` is the instruction that made it.
+    #[inline(always)]
     pub(super) fn take_turn(&mut self, until: u64) -> Executed<Turn> {
+        loop {
+            if self.block.strays.as_ref().is_some_and(|strays| strays.concern(self.warp.number)) {
+                match self.step_among_strays(until)? {
+                    Some(turn) => return Ok(turn),
+                    None => continue,
+                }
+            }
+            match self.run_freely(until) {
+                Err(_) if self.block.strays.as_ref().is_some_and(|strays| strays.must_repeat) => {}
+                ended => return ended,
+            }
+        }
+    }
+
+    /// Runs one instruction at most, and follows [stray values](super::stray) through it.
+    #[cold]
+    fn step_among_strays(&mut self, until: u64) -> Executed<Option<Turn>> {
+        let Some(top) = self.warp.paths.top() else { return Ok(Some(Turn::Exited)) };
+        if self.block.instructions >= until {
+            return Ok(Some(Turn::Preempted));
+        } else if top.state == State::Blocked {
+            return self.unblock();
+        }
+        top.state = State::Ready;
+        let path = *top;
+        if path.pc != path.join {
+            self.follow_strays(path)?;
+        }
+        let ended = self.follow(path, self.block.instructions + 1);
+        self.block.strays.iter_mut().for_each(|strays| strays.end_instruction());
+        Ok(ended?.filter(|&turn| turn != Turn::Preempted))
+    }
+
+    fn run_freely(&mut self, until: u64) -> Executed<Turn> {
         #[cfg(target_arch = "x86_64")]
         if self.code().uses_avx2 {
             #[target_feature(enable = "bmi1,bmi2,lzcnt,popcnt")]
@@ -134,7 +171,7 @@ impl Machine<'_> {
                     count if count <= allowed => (count, step.straight.clone()),
                     _ => (allowed, code.operations_of(pc..pc + allowed as Pc)),
                 };
-                self.operate(operations).inspect_err(|_| self.retire(first..pc, active))?;
+                self.operate(operations).inspect_err(|_| self.stop_before(first, active))?;
                 (pc, allowed) = (pc + count as Pc, allowed - count);
                 continue;
             }
@@ -267,6 +304,13 @@ impl Machine<'_> {
     #[inline(always)]
     pub(super) fn holds(&self, condition: Condition) -> LaneMask {
         self.registers.predicate(condition.predicate) ^ LaneMask::from(condition.negated).wrapping_neg()
+    }
+
+    /// Leaves the top path, which has run from `first`, at the instruction that has failed.
+    #[cold]
+    fn stop_before(&mut self, first: Pc, active: LaneMask) {
+        self.retire(first..self.pc, active);
+        self.park(self.pc);
     }
 
     /// Sets where the top path goes on.

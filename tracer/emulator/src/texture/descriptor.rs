@@ -123,6 +123,8 @@ pub struct Sampler {
     pub level_range: [f32; 2],
     /// Whether filtering crosses the edges between a cubemap's faces.
     pub seamless_cubemap: bool,
+    /// The most samples along a gradient. A fetch with gradients is refused if it is above 1.
+    pub max_anisotropy: u32,
 }
 
 /// What a coordinate outside the image reads.

@@ -54,20 +54,6 @@ fn freed_memory_cannot_be_read() {
 }
 
 #[test]
-fn a_load_just_outside_device_memory_reads_zero_and_warns_once() {
-    let device = Device::new(&kernel("", "ld.global.u32 %r1, [%cell+-8]; st.global.u32 [%cell+64], %r1;"));
-    device.set_words(&[5; 32]);
-    let mut recording = device.record(1, 4, 1);
-    assert_eq!(device.words(20)[16..], [0, 0, 5, 5]);
-    let warnings = recording.grid.take_warnings();
-    assert!(
-        matches!(&warnings[..], [only] if only.contains("thread (0,0,0)") && only.contains("reads 0")),
-        "{warnings:?}"
-    );
-    assert!(recording.grid.take_warnings().is_empty());
-}
-
-#[test]
 fn the_first_fault_and_the_trace_before_it_are_the_same_on_any_threads() {
     let body = "LOOP: add.u32 %r0, %r0, 1; setp.lt.u32 %p0, %r0, 2000; @%p0 bra LOOP;
                       setp.ge.u32 %p1, %b, 20; @%p1 trap;";
@@ -123,5 +109,14 @@ fn sizes_beyond_any_gpu_are_refused_before_anything_is_allocated() {
             Grid::new(&device.kernel, spec).err().map(|fault| fault.kind),
             Some(FaultKind::InvalidLaunch)
         );
+    }
+}
+
+#[test]
+fn a_constant_cannot_be_changed_through_a_generic_address() {
+    for change in ["st.u32 [%rd1], %t", "red.add.u32 [%rd1], 1"] {
+        let body = format!("cvta.const.u64 %rd1, fixed; ld.u32 %r1, [%rd1]; {change};");
+        let fault = fault(".const .u32 fixed = 1;", &body, 1, 32);
+        assert!(fault.message.contains("is in constant memory") && fault.message.contains(change), "{fault}");
     }
 }

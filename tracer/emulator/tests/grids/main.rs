@@ -13,4 +13,5 @@ mod products;
 mod progress;
 mod random;
 mod resume;
+mod strays;
 mod waits;

@@ -153,11 +153,26 @@ impl<'a> Parser<'a> {
                     |p| p.small_integer().map(drop)
                 }
                 ".noreturn" => |_| Ok(()),
+                ".minperctamemory" => |p| p.small_integer().map(drop),
+                ".language" => Self::languages,
                 ".pragma" => Self::pragma,
                 _ => return Ok(()),
             };
             self.advance();
             rest(self)?;
+        }
+    }
+
+    /// The languages of a function's source, by name or by number.
+    fn languages(&mut self) -> Parsed<()> {
+        loop {
+            self.take(
+                if self.token.kind == Kind::Quoted { Kind::Quoted } else { Kind::Number },
+                "a language",
+            )?;
+            if !self.eat(",") {
+                return Ok(());
+            }
         }
     }
 

@@ -109,6 +109,7 @@ impl<'a> Parser<'a> {
             ".loc" => Self::location,
             ".pragma" => Self::pragma,
             ".section" => Self::section,
+            ".metadata_section" => Self::braces,
             ".alias" => Self::alias,
             _ => return Ok(false),
         };
@@ -153,10 +154,19 @@ impl<'a> Parser<'a> {
     /// Skips a section of DWARF data, which only a debugger reads.
     fn section(&mut self) -> Parsed<()> {
         self.advance();
+        self.braces()
+    }
+
+    /// Skips from a brace to the one that closes it.
+    fn braces(&mut self) -> Parsed<()> {
         self.expect("{")?;
-        while !self.eat("}") {
-            if matches!(self.token.kind, Kind::End | Kind::Invalid(_)) {
-                return Err(self.unexpected("`}` to close the section"));
+        let mut depth = 1_usize;
+        while depth > 0 {
+            match (self.token.kind, self.token.text) {
+                (Kind::End | Kind::Invalid(_), _) => return Err(self.unexpected("`}` to close the section")),
+                (_, "{") => depth += 1,
+                (_, "}") => depth -= 1,
+                _ => {}
             }
             self.advance();
         }

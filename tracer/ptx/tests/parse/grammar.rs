@@ -189,3 +189,21 @@ fn the_first_isa_parses() {
     );
     assert_eq!(module.text_of(load), "ld.const.u32 r, bank[1];");
 }
+
+#[test]
+fn the_newest_directives_parse() {
+    let text = r#".metadata_section { .metadata 0 { "a", .b32 1, .metadata_index 0 } }
+        .entry k() .language "cuda c++", 2 .minperctamemory 1024 .maxntid 64 { ret; }"#;
+    assert_eq!(module(text).functions[0].bounds.max_threads, Some([64, 1, 1]));
+}
+
+#[test]
+fn a_register_may_have_a_constant_added() {
+    let function = kernel("st.v2.u32 [%rd1+8], {%r1 + 2 * 3, %r1 + -1}; mov.u32 %r2, %r1+5;");
+    let (register, [store, copy]) = (warpreel_ptx::RegisterId(1), function.instructions()) else { panic!() };
+    assert_eq!(
+        store.operands[1],
+        Operand::Vector(vec![Operand::Offset(register, 6), Operand::Offset(register, -1)])
+    );
+    assert_eq!(copy.operands[1], Operand::Offset(register, 5));
+}

@@ -30,6 +30,7 @@ const HEAP_ALIGNMENT: u64 = 16;
 
 /// What one grid has asked for, and the objects that it has made.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub(crate) struct Requests {
     /// By block, since a block waits only for its own.
     queued: BTreeMap<u64, Vec<Request>>,

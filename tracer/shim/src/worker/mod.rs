@@ -50,6 +50,7 @@ thread_local! {
 
 /// What the device has counted, which later work depends on.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub(crate) struct Counters {
     /// Launches begun, by kernels too.
     pub launches: u64,
@@ -98,11 +99,12 @@ impl Worker {
     pub(crate) fn start() -> Result<Arc<Self>> {
         let (settings, number) = (process::settings(), process::report(|_| ()));
         let cores = || std::thread::available_parallelism().map_or(1, usize::from);
+        let memory = Arc::new(Memory::new(device::design().memory_bytes));
         let worker = Arc::new(Self {
             queue: Queue::default(),
-            memory: Arc::new(Memory::new(device::design().memory_bytes)),
             threads: if settings.threads == 0 { cores() } else { settings.threads },
-            checkpoints: Checkpoints::open(number),
+            checkpoints: Checkpoints::open(number, &memory),
+            memory,
             recorder: Recorder::start(number)?,
             selection: Mutex::default(),
             counters: Mutex::default(),

@@ -27,6 +27,7 @@ impl Location {
 
 /// Where the rows of one end of a transfer are.
 #[derive(Clone, Copy, Debug, Default, serde::Serialize, serde::Deserialize)]
+#[serde(default)]
 pub(crate) struct Region {
     pub address: u64,
     /// What the trace calls `address`, unless the memory is pageable.
@@ -115,6 +116,7 @@ impl Default for Source {
 
 /// A checked copy or memset. The default moves nothing.
 #[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize)]
+#[serde(default)]
 pub(crate) struct Transfer {
     pub to: Region,
     pub from: Source,

@@ -106,6 +106,7 @@ pub(crate) struct Environment {
 
 /// A checked launch by the host or by a kernel.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub(crate) struct GridRequest {
     /// The device's pointer to the kernel, unless the host launched it.
     pub kernel: Option<u64>,

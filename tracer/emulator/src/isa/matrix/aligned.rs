@@ -49,7 +49,7 @@ pub(super) fn accumulate(
             );
             for (index, columns) in columns.chunks(block).enumerate() {
                 let start = row * k + index * block;
-                let exact = dot(&a.values[start..], &a.scales[start..], columns, bits, format);
+                let exact = dot(&a.values[start..], &a.scales[start..], columns, bits, [format, to]);
                 (bits, format) = (
                     line(
                         #[inline(always)]
@@ -95,6 +95,12 @@ impl Factors {
     }
 }
 
+/// The least that counts as the largest exponent of a sum.
+#[inline(always)]
+pub(super) fn least_top(result: Format) -> i64 {
+    result.least_exponent() - 7
+}
+
 /// Never zero or infinite, so that one can divide by it; a zero's is too small to matter.
 #[inline(always)]
 fn scale(value: f64, format: Format) -> f64 {
@@ -108,7 +114,7 @@ fn dot(
     scales: &[f64],
     columns: &[[Line; 2]],
     addends: [u32; COLUMNS],
-    format: Format,
+    [format, result]: [Format; 2],
 ) -> Line {
     let addends = line(
         #[inline(always)]
@@ -116,7 +122,7 @@ fn dot(
     );
     let mut top = line(
         #[inline(always)]
-        |i| scale(addends[i], format),
+        |i| scale(addends[i], format).max(power_of_two(least_top(result))),
     );
     for (own, [_, others]) in scales.iter().zip(columns) {
         top = line(

@@ -9,6 +9,7 @@ use std::arch::x86_64::*;
 use bytemuck::{cast, cast_ref};
 use warpreel_formats::trace::WARP_SIZE;
 
+use super::aligned::least_top;
 use super::fragment::Fragment;
 use crate::ir::{Element, Product};
 use crate::numeric::format::Format;
@@ -211,10 +212,11 @@ fn accumulate<const N: usize>(
         let field = _mm256_blendv_epi8(field, all(ZERO.into()), _mm256_cmpeq_epi32(magnitude, all(0)));
         let top = _mm256_max_epi32(_mm256_sub_epi32(top, all(127)), field);
 
-        let moderate = _mm256_min_epi32(_mm256_max_epi32(top, all(MODERATE[0])), all(MODERATE[1]));
+        let raised = _mm256_max_epi32(top, all(least_top(format) as i32 + 127));
+        let moderate = _mm256_min_epi32(_mm256_max_epi32(raised, all(MODERATE[0])), all(MODERATE[1]));
         let has_terms = _mm256_cmpgt_epi32(top, all(i32::from(ZERO) / 2));
         immoderate =
-            _mm256_or_si256(immoderate, _mm256_and_si256(_mm256_xor_si256(top, moderate), has_terms));
+            _mm256_or_si256(immoderate, _mm256_and_si256(_mm256_xor_si256(raised, moderate), has_terms));
         let to_units = power(_mm256_sub_epi32(all(2 * 127 + ALIGNED_BITS), moderate));
         let units = |term| _mm256_cvttps_epi32(_mm256_mul_ps(term, to_units));
 

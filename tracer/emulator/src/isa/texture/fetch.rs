@@ -4,7 +4,7 @@ use warpreel_formats::trace::{Space, lanes};
 use warpreel_ptx::Type;
 
 use super::{Place, look_up};
-use crate::fault::Executed;
+use crate::fault::{Executed, FaultKind, Trap};
 use crate::ir;
 use crate::isa::Emitter;
 use crate::numeric::format::{Format, Rounding};
@@ -55,6 +55,10 @@ impl Fetch {
         while left != 0 {
             let first = left.trailing_zeros() as usize;
             let texture = look_up(&machine.textures().textures, handles[first], first)?;
+            if gradients.is_some() && texture.sampler.max_anisotropy > 1 {
+                let what = "anisotropic filtering is not supported; set the texture's maxAnisotropy to 1";
+                return Err(Trap::new(FaultKind::Unsupported, first, what));
+            }
             let readings = [0, 1, 2, 3].map(|channel| Reading::of(texture, channel));
             let alike = left & lanes_where(|lane| handles[lane] == handles[first]);
             left &= !alike;

@@ -41,6 +41,7 @@ pub(super) fn run(linked: &Linked, layout: &Layout) -> Result<ir::Kernel, String
         functions: functions.collect::<Decoded<_>>()?,
         pointers: calls::pointers(linked, layout),
         sharing: ir::Sharing::default(),
+        arguments_read: Vec::new(),
     })
 }
 

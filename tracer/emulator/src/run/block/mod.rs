@@ -13,6 +13,7 @@ use super::machine::{Host, Launch, Machine};
 use super::meetings::{Hold, Meetings};
 use super::paths::State;
 use super::spin::{self, Spin};
+use super::stray::Strays;
 use super::warp::{Turn, Warp};
 use crate::fault::{Fault, FaultKind};
 use crate::run::DeviceRuntime;
@@ -25,6 +26,7 @@ const TURN: u64 = 1 << 16;
 const TENURE: u64 = 1 << 22;
 
 #[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
 pub(crate) struct Block {
     pub state: BlockState,
     warps: Vec<Warp>,
@@ -38,9 +40,7 @@ pub(crate) struct Block {
     idle_turns: u32,
     /// For its cluster: whether it has done more than wait since it got the turn, and whether it has had a turn
     /// since any block did.
-    #[serde(skip)]
     has_progressed: bool,
-    #[serde(skip)]
     is_idle: bool,
     /// One for each warp, if the launch is traced.
     #[serde(skip)]
@@ -49,6 +49,7 @@ pub(crate) struct Block {
 
 /// What the warps of a block share.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
 pub(crate) struct BlockState {
     /// Its position in the grid, in x, then y, then z order.
     pub number: u64,
@@ -62,6 +63,8 @@ pub(crate) struct BlockState {
     pub(super) latest_barrier: u8,
     /// A bit for each barrier that a warp has come to.
     pub(super) used_barriers: u16,
+    #[serde(skip)]
+    pub(super) strays: Option<Box<Strays>>,
 }
 
 /// What a host thread lends to the blocks that it runs.
@@ -90,6 +93,7 @@ impl Block {
         let state = &mut self.state;
         (state.number, state.coordinates, state.instructions, state.slept) =
             (number, coordinates(launch, number), 0, 0);
+        state.strays = None;
         state.shared.clear();
         state.shared.resize(shared_rows(launch), Row::default());
         lanes(std::mem::take(&mut state.used_barriers).into())

@@ -5,14 +5,29 @@ use warpreel_formats::trace::{Arrival, WARP_SIZE};
 use super::{Block, TENURE, TURN, coordinates, lanes_of, shared_rows};
 use crate::run::barrier::{BARRIERS, Phase};
 use crate::run::code::Control;
+use crate::run::names::{Frame, RegisterMap};
 use crate::run::paths::{Path, State};
 use crate::run::warp::Warp;
-use crate::run::{Launch, spin};
+use crate::run::{Launch, meetings, spin};
 
 impl Block {
     /// A copy for a checkpoint.
     pub fn snapshot(&self) -> Self {
         Self { state: self.state.clone(), warps: self.warps.clone(), recorders: Vec::new(), ..*self }
+    }
+
+    /// The registers of each warp, which a snapshot's file lacks.
+    pub fn name_registers(&self, map: &RegisterMap) -> impl Iterator<Item = Vec<Frame>> {
+        self.warps.iter().map(|warp| map.name(warp, &warp.registers, &warp.saved).unwrap_or_default())
+    }
+
+    /// Gives each warp of a block that [fits](Self::fits) the frames that `frames` finds for it.
+    pub fn place_registers(
+        &mut self,
+        map: &RegisterMap,
+        mut frames: impl FnMut(&Warp) -> Option<Vec<Frame>>,
+    ) -> Option<()> {
+        self.warps.iter_mut().try_for_each(|warp| frames(warp).and_then(|frames| map.place(warp, &frames)))
     }
 
     /// Repeats, in a trace that starts here, the arrivals that barriers still hold.
@@ -25,6 +40,22 @@ impl Block {
                 }
                 recorder.barrier(Arrival { barrier, warps: phase.expected, blocking: arrived.blocking });
                 recorder.run(arrived.pc, 1, arrived.lanes);
+            }
+        }
+    }
+
+    /// Likewise for the barrier of a cluster, whose blocks these are.
+    pub fn record_cluster_arrivals(blocks: &mut [Self], launch: &Launch) {
+        let completed = blocks.iter().filter_map(|block| meetings::arrivals(&block.warps)).min().unwrap_or(0);
+        let instructions = &launch.code.description.instructions;
+        let warps = blocks.iter_mut().flat_map(|block| block.warps.iter().zip(&mut block.recorders));
+        for (warp, recorder) in warps.filter(|(warp, _)| warp.live != 0) {
+            let place = |class| instructions.iter().position(|instruction| instruction.class == class);
+            for pc in warp.meetings.steps_after(completed).filter_map(place) {
+                if instructions[pc].guard.is_some() {
+                    recorder.guard(warp.live);
+                }
+                recorder.run(pc as u32, 1, warp.live);
             }
         }
     }
@@ -69,7 +100,7 @@ fn warp_fits(warp: &Warp, number: u32, launch: &Launch) -> bool {
             State::Calling => matches!(control(path.pc.wrapping_sub(1)), Some(Control::Call(_))),
             State::Blocked => matches!(control(path.pc), Some(Control::Barrier(_) | Control::Collective(_))),
         };
-        state_fits && path.pc < code.length() && path.lanes != 0 && path.saved as usize <= warp.saved.len()
+        state_fits && path.pc < code.length() && path.lanes != 0
     };
     let waiting_fits = warp.waiting.as_ref().is_none_or(|waiting| {
         usize::from(waiting.barrier) < BARRIERS && waiting.voters.iter().all(|&(pc, _)| pc < code.length())
@@ -78,7 +109,6 @@ fn warp_fits(warp: &Warp, number: u32, launch: &Launch) -> bool {
         && warp.live & !lanes_of(launch, number) == 0
         && paths.iter().fold(0, |lanes, path| lanes | path.lanes) == warp.live
         && paths.iter().all(path_fits)
-        && [0, code.file.rows()].contains(&warp.registers.len())
         && u64::from(warp.local_extent) <= crate::memory::WINDOW_BYTES
         && warp.local_extent.is_multiple_of(4)
         && waiting_fits

@@ -7,7 +7,6 @@ use super::{call, context};
 use crate::api::abi::{In, Out, entry_points};
 use crate::context::{Array, Mipmap, Resource, Subresource, View, textures};
 use crate::error::{Error, Result};
-use crate::process;
 use crate::process::unsupported;
 
 /// In the order of CUDA's numbers.
@@ -121,14 +120,10 @@ impl<F: FormatDescription> ResourceDescription<F> {
 
 impl TextureDescription {
     pub(crate) fn sampler(self) -> Result<Sampler> {
-        if self.max_anisotropy > 1 {
-            process::tell_once(
-                "warning: anisotropic filtering is not supported, so a fetch with gradients is filtered as usual",
-            );
-        }
         let [x, y, z] = self.address_modes.map(|mode| numbered(&ADDRESS_MODES, mode));
         Ok(Sampler {
             address_modes: [x?, y?, z?],
+            max_anisotropy: self.max_anisotropy,
             filter: numbered(&FILTERS, self.filter)?,
             normalized_coordinates: self.normalized_coordinates != 0,
             normalized_read: numbered(&[false, true], self.normalized_read)?,
@@ -149,7 +144,7 @@ impl TextureDescription {
             srgb: sampler.srgb.into(),
             border: sampler.border,
             normalized_coordinates: sampler.normalized_coordinates.into(),
-            max_anisotropy: 0,
+            max_anisotropy: sampler.max_anisotropy,
             mipmap_filter: number_of(&FILTERS, sampler.mipmap_filter),
             level_bias: sampler.level_bias,
             level_range: sampler.level_range,

@@ -5,15 +5,15 @@
 
 use std::fs::File;
 use std::io::{self, BufReader, BufWriter, Cursor, Read, Seek, Write};
-use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 const MAGIC: [u8; 8] = *b"WARPCKPT";
-/// Any change to a stored type, the emulator's included, needs a new version.
-const VERSION: u32 = 1;
+/// Values have their fields by name. So a stored type, the emulator's included, can gain a field that has a
+/// default, and any other change to one needs a new version.
+const VERSION: u32 = 2;
 const PREAMBLE_BYTES: usize = MAGIC.len() + size_of::<u32>();
 /// The largest value. The biggest real one is the state of all running blocks.
 const MAX_VALUE_BYTES: usize = 256 << 20;
@@ -25,7 +25,7 @@ pub(crate) enum FileError {
     #[error("it is not a warpreel checkpoint")]
     Foreign,
     #[error(
-        "it has checkpoint format {0}, from a newer version of warpreel; this one reads format {VERSION}"
+        "it has checkpoint format {0}, from a newer version of warpreel; this one reads up to format {VERSION}"
     )]
     Newer(u32),
     #[error("it is damaged or cut short")]
@@ -34,8 +34,27 @@ pub(crate) enum FileError {
     Io(#[from] io::Error),
 }
 
-fn encoding() -> impl bincode::config::Config {
-    bincode::config::standard().with_limit::<MAX_VALUE_BYTES>()
+/// A value in a checkpoint.
+pub(crate) trait Stored: DeserializeOwned {
+    /// What format 1 has in its place.
+    type Format1: DeserializeOwned;
+
+    fn migrate(old: Self::Format1) -> Result<Self, FileError>;
+}
+
+fn encode(value: &impl Serialize) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    ciborium::into_writer(value, &mut bytes).map_err(io::Error::other)?;
+    Ok(bytes)
+}
+
+fn decode<T: DeserializeOwned>(mut bytes: &[u8]) -> Result<T, FileError> {
+    ciborium::from_reader(&mut bytes).ok().filter(|_| bytes.is_empty()).ok_or(FileError::Damaged)
+}
+
+/// The value of another type whose fields have the same names.
+pub(super) fn by_name<T: DeserializeOwned>(value: &impl Serialize) -> Result<T, FileError> {
+    decode(&encode(value)?)
 }
 
 /// A checkpoint in the making. It has no name until it is whole, so it never replaces a good file early.
@@ -50,7 +69,7 @@ impl Writer {
     }
 
     pub(super) fn value(&mut self, value: &impl Serialize) -> io::Result<()> {
-        let bytes = bincode::serde::encode_to_vec(value, encoding()).map_err(io::Error::other)?;
+        let bytes = encode(value)?;
         if bytes.len() > MAX_VALUE_BYTES {
             return Err(io::Error::other(format!(
                 "the running blocks take more than {MAX_VALUE_BYTES} bytes"
@@ -70,9 +89,8 @@ impl Writer {
         let hash = blake3::Hasher::new().update_reader(&draft)?.finalize();
         draft.write_all(hash.as_bytes())?;
         draft.rewind()?;
-        let mut named = tempfile::Builder::new()
-            .permissions(PermissionsExt::from_mode(0o666))
-            .tempfile_in(folder_of(path))?;
+        // It holds the program's data, so it keeps a temporary file's mode: for its owner alone.
+        let mut named = tempfile::NamedTempFile::new_in(folder_of(path))?;
         io::copy(&mut draft, named.as_file_mut())?;
         named.as_file().sync_all()?;
         named.persist(path).map(drop).map_err(|failure| failure.error)
@@ -84,7 +102,10 @@ fn folder_of(path: &Path) -> &Path {
 }
 
 /// A checkpoint whose hash has been checked.
-pub(crate) struct Reader(BufReader<zstd::Decoder<'static, Cursor<Vec<u8>>>>);
+pub(crate) struct Reader {
+    stream: BufReader<zstd::Decoder<'static, Cursor<Vec<u8>>>>,
+    version: u32,
+}
 
 impl Reader {
     pub(super) fn open(path: &Path) -> Result<Self, FileError> {
@@ -96,7 +117,7 @@ impl Reader {
     }
 
     pub(crate) fn from_bytes(mut bytes: Vec<u8>) -> Result<Self, FileError> {
-        check_preamble(&bytes)?;
+        let version = check_preamble(&bytes)?;
         let (hashed, hash) = bytes.split_last_chunk::<{ blake3::OUT_LEN }>().ok_or(FileError::Damaged)?;
         if blake3::hash(hashed) != *hash && !cfg!(fuzzing) {
             return Err(FileError::Damaged);
@@ -104,33 +125,40 @@ impl Reader {
         bytes.truncate(hashed.len());
         let mut stream = Cursor::new(bytes);
         stream.set_position(PREAMBLE_BYTES as u64);
-        Ok(Self(BufReader::new(zstd::Decoder::with_buffer(stream)?)))
+        Ok(Self { stream: BufReader::new(zstd::Decoder::with_buffer(stream)?), version })
     }
 
-    pub(crate) fn value<T: DeserializeOwned>(&mut self) -> Result<T, FileError> {
+    pub(crate) fn value<T: Stored>(&mut self) -> Result<T, FileError> {
         let mut length = [0; 4];
         self.raw(&mut length)?;
         let (length, mut bytes) = (u32::from_le_bytes(length) as usize, Vec::new());
         if length > MAX_VALUE_BYTES {
             return Err(FileError::Damaged);
         }
-        (&mut self.0).take(length as u64).read_to_end(&mut bytes).map_err(|_| FileError::Damaged)?;
-        match bincode::serde::decode_from_slice(&bytes, encoding()) {
-            Ok((value, used)) if used == length => Ok(value),
+        (&mut self.stream).take(length as u64).read_to_end(&mut bytes).map_err(|_| FileError::Damaged)?;
+        if self.version > 1 {
+            return decode(&bytes);
+        }
+        match bincode::serde::decode_from_slice(
+            &bytes,
+            bincode::config::standard().with_limit::<MAX_VALUE_BYTES>(),
+        ) {
+            Ok((value, used)) if used == length => T::migrate(value),
             _ => Err(FileError::Damaged),
         }
     }
 
     pub(crate) fn raw(&mut self, into: &mut [u8]) -> Result<(), FileError> {
-        self.0.read_exact(into).map_err(|_| FileError::Damaged)
+        self.stream.read_exact(into).map_err(|_| FileError::Damaged)
     }
 }
 
-fn check_preamble(bytes: &[u8]) -> Result<(), FileError> {
+/// Gives the version.
+fn check_preamble(bytes: &[u8]) -> Result<u32, FileError> {
     let version =
         bytes.strip_prefix(&MAGIC).ok_or(FileError::Foreign)?.first_chunk().ok_or(FileError::Damaged)?;
     match u32::from_le_bytes(*version) {
-        VERSION => Ok(()),
+        known @ 1..=VERSION => Ok(known),
         0 => Err(FileError::Damaged),
         newer => Err(FileError::Newer(newer)),
     }
@@ -141,6 +169,14 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
+
+    impl Stored for (String, u64) {
+        type Format1 = Self;
+
+        fn migrate(old: Self) -> Result<Self, FileError> {
+            Ok(old)
+        }
+    }
 
     fn sample() -> Vec<u8> {
         let folder = tempfile::tempdir().unwrap();
@@ -159,7 +195,7 @@ mod tests {
         assert_eq!(reader.value::<(String, u64)>().unwrap(), ("saxpy".into(), 7));
         reader.raw(&mut data).unwrap();
         assert_eq!(data[255], 255);
-        assert!(matches!(reader.value::<u8>(), Err(FileError::Damaged)));
+        assert!(matches!(reader.value::<(String, u64)>(), Err(FileError::Damaged)));
     }
 
     #[test]
@@ -168,7 +204,7 @@ mod tests {
         bytes[MAGIC.len()] += 1;
         assert!(
             Reader::from_bytes(bytes)
-                .is_err_and(|error| error.to_string().contains("format 2, from a newer version"))
+                .is_err_and(|error| error.to_string().contains("format 3, from a newer version"))
         );
     }
 

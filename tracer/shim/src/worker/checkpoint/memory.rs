@@ -8,8 +8,9 @@ use serde::{Deserialize, Serialize};
 use warpreel_emulator::{Allocation, Memory, Pools};
 use warpreel_formats::trace::AllocationKind;
 
-use super::Refusal;
-use super::file::{FileError, Reader, Writer};
+use super::digest::{Digest, Digester};
+use super::file::{FileError, Reader, Stored, Writer, by_name};
+use super::{Refusal, format_1};
 
 const PAGE_BYTES: usize = 4096;
 const CHUNK_BYTES: u64 = 1 << 20;
@@ -24,7 +25,30 @@ pub(crate) struct Patch {
     /// The canonical address of the allocation.
     allocation: u64,
     offset: u64,
+    #[serde(with = "serde_bytes")]
     bytes: Vec<u8>,
+}
+
+impl Stored for Option<Patch> {
+    type Format1 = Option<format_1::Patch>;
+
+    fn migrate(old: Self::Format1) -> Result<Self, FileError> {
+        by_name(&old)
+    }
+}
+
+/// Of all memory that the host can write with no call.
+pub(super) fn digest_host_visible(memory: &Memory) -> Digest {
+    let (mut digester, mut buffer) = (Digester::default(), Vec::new());
+    for allocation in memory.allocations().iter().filter(|allocation| is_host_visible(allocation)) {
+        for start in (0..allocation.bytes()).step_by(CHUNK_BYTES as usize) {
+            buffer.resize((allocation.bytes() - start).min(CHUNK_BYTES) as usize, 0);
+            if memory.read(allocation.pointer() + start, &mut buffer).is_ok() {
+                digester.add(&buffer);
+            }
+        }
+    }
+    digester.finish()
 }
 
 /// A copy of the memory that the host can see, from before a launch.
@@ -83,6 +107,14 @@ pub(super) fn apply_changes(reader: &mut Reader, memory: &Memory) -> Result<(), 
 pub(crate) struct Layout {
     pools: Pools,
     allocations: Vec<(u64, u64)>,
+}
+
+impl Stored for Layout {
+    type Format1 = format_1::Layout;
+
+    fn migrate(old: Self::Format1) -> Result<Self, FileError> {
+        by_name(&old)
+    }
 }
 
 impl Layout {

@@ -5,7 +5,9 @@
 //! to memory that both sides see. A resumed run checks that the program asks for the same things,
 //! answers from the journal without running a kernel, and at the end restores the device.
 
+mod digest;
 pub(crate) mod file;
+mod format_1;
 pub(crate) mod memory;
 pub(crate) mod steps;
 
@@ -15,12 +17,12 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, MutexGuard, TryLockError};
 
 use serde::{Deserialize, Serialize};
-use warpreel_emulator::{Memory, Suspended};
+use warpreel_emulator::{Kernel, Memory, Suspended};
 use warpreel_formats::recording::{CheckpointRequest, numbered};
 
-use self::file::{FileError, Reader, Writer};
+use self::file::{FileError, Reader, Stored, Writer, by_name};
 use self::memory::Shadow;
-use self::steps::Step;
+use self::steps::{Difference, Step};
 use super::device_calls::Requests;
 use super::family::Request;
 use super::{Counters, Environment, GridRequest, Location, Source, Transfer};
@@ -35,6 +37,17 @@ pub(crate) struct Header {
     /// Where the state was saved.
     launch: u64,
     warp_instructions: u64,
+    /// Whether each allocation followed the one before, as in every run that descends from format 1.
+    packs_addresses: bool,
+}
+
+impl Stored for Header {
+    type Format1 = format_1::Header;
+
+    fn migrate(old: Self::Format1) -> Result<Self, FileError> {
+        let format_1::Header { program, arguments, launch, warp_instructions } = old;
+        Ok(Self { program, arguments, launch, warp_instructions, packs_addresses: true })
+    }
 }
 
 /// What a launch by the host had done when it ended, or when the state was saved.
@@ -43,6 +56,14 @@ pub(crate) struct Effects {
     pub output: Vec<u8>,
     pub counters: Counters,
     pub ending: Ending,
+}
+
+impl Stored for Effects {
+    type Format1 = format_1::Effects;
+
+    fn migrate(old: Self::Format1) -> Result<Self, FileError> {
+        by_name(&old)
+    }
 }
 
 #[derive(Serialize, Deserialize)]
@@ -109,10 +130,14 @@ pub(super) struct Checkpoints {
 
 impl Checkpoints {
     /// Opens the files of the process with this number. If that fails, there is no point in running it.
-    pub(super) fn open(number: u32) -> Self {
+    pub(super) fn open(number: u32, memory: &Memory) -> Self {
         let settings = process::settings();
         let resuming = settings.resume.as_ref().map(|path| Resuming::open(numbered(path, number)));
         let first_launch = resuming.as_ref().map_or(0, |resuming| resuming.header.launch);
+        let packs_addresses = resuming.as_ref().is_some_and(|resuming| resuming.header.packs_addresses);
+        if packs_addresses {
+            memory.pack_addresses();
+        }
         let saving = settings.checkpoint.as_ref().map(|request| {
             let request = CheckpointRequest { path: numbered(&request.path, number), ..*request };
             if resuming.as_ref().is_some_and(|from| {
@@ -121,7 +146,7 @@ impl Checkpoints {
             }) {
                 process::stop("the new checkpoint must lie after the one that the run resumes from");
             }
-            Saving::begin(&request).unwrap_or_else(|error| {
+            Saving::begin(&request, packs_addresses).unwrap_or_else(|error| {
                 process::stop(format_args!("cannot write {}: {error}", request.path.display()))
             })
         });
@@ -173,7 +198,7 @@ impl Checkpoints {
 }
 
 impl Saving {
-    fn begin(request: &CheckpointRequest) -> io::Result<Self> {
+    fn begin(request: &CheckpointRequest, packs_addresses: bool) -> io::Result<Self> {
         let (mut writer, &CheckpointRequest { launch, warp_instructions, .. }) =
             (Writer::beside(&request.path)?, request);
         writer.value(&Header {
@@ -181,6 +206,7 @@ impl Saving {
             arguments: process::arguments(),
             launch,
             warp_instructions,
+            packs_addresses,
         })?;
         Ok(Self { request: request.clone(), writer, shadow: None })
     }
@@ -215,28 +241,31 @@ impl Resuming {
         match refusal {
             Refusal::File(error) => process::stop(format_args!("cannot resume from {path}: {error}")),
             Refusal::Differs(how) => process::stop(format_args!(
-                "cannot resume {now:?} from {path}, which was saved by another program or other launches ({then:?}): {how}"
+                "cannot resume {now:?} from {path}, which was saved by another program, or with other launches or input ({then:?}): {how}"
             )),
         }
     }
 
     /// Checks that the checkpoint's run did the same at this point.
-    fn expect(&mut self, step: &Step) {
+    fn expect(&mut self, step: &Step, kernel: Option<&Kernel>) {
         let saved: Step = self.read(|reader| Ok(reader.value()?));
-        if let Some(difference) = step.difference_from(&saved) {
-            self.refuse(&Refusal::Differs(difference));
+        let is_same_command = || {
+            self.header.program == process::program_name() && self.header.arguments == process::arguments()
+        };
+        match step.difference_from(&saved, kernel) {
+            None => {}
+            Some(Difference::Certain(how)) => self.refuse(&Refusal::Differs(how)),
+            Some(Difference::Possible) if !is_same_command() => {
+                self.refuse(&Refusal::Differs(format!("{step} has other data")))
+            }
+            Some(Difference::Possible) => {
+                _ = process::tell_once(format_args!(
+                    "warning: {} is from warpreel 0.1, and cannot tell whether the program's data has changed or only its \
+                 padding and pointers; the device goes on from the saved data. A new checkpoint can tell",
+                    self.path.display()
+                ))
+            }
         }
-        if step.has_data_of(&saved) {
-            return;
-        }
-        if self.header.program != process::program_name() || self.header.arguments != process::arguments() {
-            self.refuse(&Refusal::Differs(format!("{step} has other data")));
-        }
-        process::tell_once(format_args!(
-            "warning: the program sends the device other bytes than when {} was saved, and the device goes on from the saved ones; \
-             this is harmless only if they are padding",
-            self.path.display()
-        ));
     }
 }
 
@@ -267,14 +296,14 @@ impl Journal {
         }
     }
 
-    fn note(&mut self, step: &Step) {
-        self.resuming.iter_mut().for_each(|resuming| resuming.expect(step));
+    fn note(&mut self, step: &Step, kernel: Option<&Kernel>) {
+        self.resuming.iter_mut().for_each(|resuming| resuming.expect(step, kernel));
         self.write(|saving| saving.writer.value(step));
     }
 
     /// Carries out a transfer. What it brings from the device comes from the journal, or goes into it.
     pub(super) fn transfer(&mut self, transfer: &Transfer, memory: &Memory) -> error::Result {
-        self.note(&Step::of_transfer(transfer, memory));
+        self.note(&Step::of_transfer(transfer, memory), None);
         let from_device = matches!(transfer.from, Source::Memory(from) if from.location == Location::Device);
         if !from_device || transfer.to.location == Location::Device {
             return transfer.run(memory);
@@ -304,7 +333,7 @@ impl Journal {
         environment: &Environment,
         memory: &Memory,
     ) -> Option<Effects> {
-        self.note(&Step::of_launch(request, environment));
+        self.note(&Step::of_launch(request, environment, memory), Some(&environment.root));
         self.saving.iter_mut().for_each(|saving| saving.shadow = Some(Shadow::of(memory)));
         Some(self.resuming.as_mut()?.read(|reader| {
             memory::apply_changes(reader, memory)?;

@@ -155,6 +155,7 @@ impl<'a> Family<'a> {
             clock,
             sm_count: device::design().sm_count,
             stack_bytes: self.environment.limits.get(Limits::STACK_BYTES)?,
+            allows_stray_loads: process::settings().allow_stray_loads,
         };
         let grid = Grid::new(&kernel, spec).map_err(|fault| self.explain(index, &fault))?;
         counters.launches += u64::from(resumed.is_none());
