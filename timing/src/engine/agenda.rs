@@ -5,6 +5,7 @@ use std::collections::BinaryHeap;
 
 use rustc_hash::FxHashMap;
 
+use super::gates::Delivery;
 use super::machine::Machine;
 use super::sm_process::Report;
 use super::streams::Queue;
@@ -23,6 +24,8 @@ pub(super) enum Event {
     Ready(u64),
     /// An SM made the device call with this serial number in the cycle.
     Called { sm: u16, serial: u64 },
+    /// News from the gates of the launch with this index reaches a block in the cycle.
+    Heard(u64, Delivery),
     /// An SM has paused after the cycle.
     Paused(u16),
     /// Idle SMs may be able to take a block.

@@ -70,9 +70,12 @@ impl<'a> Coordinator<'a> {
             return Ok(None);
         }
         let next_event = self.front.next_event();
-        let wake = if outcome.messages > 0 { 0 } else { outcome.wake.min(next_event) };
+        let mut wake = if outcome.messages > 0 { 0 } else { outcome.wake.min(next_event) };
         if self.watchdog.has_stalled(self.step.end, &outcome, next_event != NEVER) || wake == NEVER {
-            return Err(self.stall());
+            if !self.front.break_deadlock(self.step.end.max(1))? {
+                return Err(self.stall());
+            }
+            wake = self.step.end;
         }
         if wake.min(limit) > LAST_CYCLE {
             return Err(ReplayError::Refused(format!("the run would last more than {LAST_CYCLE} cycles")));

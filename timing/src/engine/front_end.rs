@@ -6,11 +6,13 @@
 //! ends in its exact cycle.
 
 use warpreel_formats::results::RunResult;
+use warpreel_formats::trace;
 
 use super::Inputs;
 use super::agenda::{Agenda, Event};
 use super::children::{Children, Waiter};
 use super::copies::{Copy, CopyEngines, Progress};
+use super::gates::{Caller, Delays};
 use super::host_threads::HostThreads;
 use super::launches::Launches;
 use super::ledger::Ledger;
@@ -139,6 +141,10 @@ impl<'a> FrontEnd<'a> {
             Event::Called { sm, serial } => {
                 self.agenda.take_call(serial).map_or(Ok(()), |call| self.take_device_call(sm.into(), call))
             }
+            Event::Heard(index, delivery) => {
+                self.sms.deliver(index, delivery, now);
+                Ok(())
+            }
             Event::Paused(sm) => self.take_pause(sm.into(), now),
             Event::Offer => Ok(()),
         }
@@ -147,6 +153,7 @@ impl<'a> FrontEnd<'a> {
     fn take_pause(&mut self, sm: usize, now: Cycle) -> Result<(), ReplayError> {
         self.placement.note_pause(sm);
         for index in self.sms.take_pause(sm, now, &mut self.launches, &mut self.ledger)? {
+            self.send_news(index, now);
             let running = &self.launches[index];
             if running.sms == 0 && !running.has_blocks_to_dispatch() {
                 self.end_blocks(index, now + 1)?;
@@ -260,6 +267,12 @@ impl<'a> FrontEnd<'a> {
                     self.sms.release(index, Waiter { sm, slot }, cycle);
                 }
             }
+            ChildEventKind::Gate(call) => {
+                let (caller, delays) =
+                    (Caller { sm: sm as u16, block, warp }, Delays::of(self.inputs.config));
+                parent.gates.take_call(&parent.job.traced.launch, caller, call, delays);
+                self.send_news(index, cycle);
+            }
             ChildEventKind::LaunchDependents => {
                 parent.dependents.note_signal(block);
                 self.start_dependent(index, cycle + 1)?;
@@ -272,6 +285,47 @@ impl<'a> FrontEnd<'a> {
             }
         }
         Ok(())
+    }
+
+    /// Sends off what a launch's gates have to tell in cycle `now`.
+    fn send_news(&mut self, index: u64, now: Cycle) {
+        for (delay, delivery) in self.launches[index].gates.take_deliveries() {
+            self.agenda.schedule(now + delay, Event::Heard(index, delivery));
+        }
+    }
+
+    /// For a machine in which nothing has moved before cycle `now`: frees warps that only the trace holds up, and
+    /// says whether there were any. It refuses a design on which the recorded waits cannot end.
+    pub(super) fn break_deadlock(&mut self, now: Cycle) -> Result<bool, ReplayError> {
+        let placed: Vec<_> = self.launches.placed().map(|running| running.job.index()).collect();
+        // Locks go to whoever comes first, so one may be held by a warp that waits for the next in line.
+        // And a launch that was cut short can lack the writes that its warps saw.
+        let is_cut =
+            |&index: &u64| self.launches[index].job.traced.summary.outcome != trace::Outcome::Finished;
+        for locks in [true, false].into_iter().take(1 + usize::from(placed.iter().any(is_cut))) {
+            if let Some(&index) = placed.iter().find(|&&index| self.launches[index].gates.force(locks)) {
+                self.send_news(index, now);
+                return Ok(true);
+            } else if (0..self.sms.count()).any(|sm| self.sms.process(sm).sm.force_gates(now - 1, locks)) {
+                return Ok(true);
+            }
+        }
+        let mut unfinished = self.launches.placed().filter(|running| running.has_blocks_to_dispatch());
+        let Some((running, waiter)) = unfinished.find_map(|running| Some((running, running.gates.waiter()?)))
+        else {
+            return Ok(false);
+        };
+        let (launch, blocks) = (&running.job.traced.launch, running.job.blocks());
+        Err(ReplayError::Refused(format!(
+            "launch {} ({}) cannot happen on this design as it was recorded: block {} waits for a write from a block \
+             that finds no room, since only {} of its {blocks} blocks have started and those on the SMs all wait. \
+             A GPU like this would hang. Give it more SMs or more blocks on each, or record with this design if the \
+             program sizes its grid by the device",
+            launch.index,
+            self.inputs.trace.kernel(launch.kernel).name,
+            waiter.block,
+            running.dispatched()
+        )))
     }
 
     /// Notes that a launch's last block has ended before cycle `now`.

@@ -10,6 +10,7 @@ use warpreel_formats::trace::{Block, KernelId, LaunchReader, TraceError};
 use super::Inputs;
 use super::children::Offspring;
 use super::dependents::Dependents;
+use super::gates::Gates;
 use super::plan::Job;
 use super::streams::Queue;
 use crate::Cycle;
@@ -50,6 +51,7 @@ pub(super) struct Running {
     pub(super) blocks_done: bool,
     pub(super) offspring: Offspring,
     pub(super) dependents: Dependents,
+    pub(super) gates: Gates,
 }
 
 impl Running {
@@ -64,6 +66,11 @@ impl Running {
 
     pub(super) fn has_blocks_to_dispatch(&self) -> bool {
         self.dispatched < self.job.blocks()
+    }
+
+    /// The blocks that have gone out.
+    pub(super) fn dispatched(&self) -> u64 {
+        self.dispatched
     }
 
     /// The most of its blocks that an SM takes.
@@ -182,6 +189,7 @@ impl<'a> Launches<'a> {
             blocks_done: false,
             offspring: Offspring::default(),
             dependents: Dependents::default(),
+            gates: Gates::default(),
         };
         self.running.insert(rank.index, running);
         rank.ready

@@ -6,6 +6,7 @@ mod coordinator;
 mod copies;
 mod dependents;
 mod front_end;
+mod gates;
 mod host_threads;
 mod launches;
 mod layout;

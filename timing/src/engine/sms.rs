@@ -4,6 +4,7 @@ use std::sync::MutexGuard;
 
 use super::Inputs;
 use super::children::Waiter;
+use super::gates::Delivery;
 use super::launches::{Launches, Running};
 use super::layout::LaunchCounters;
 use super::ledger::Ledger;
@@ -101,6 +102,7 @@ impl<'a> Sms<'a> {
             tenant.blocks -= 1;
             let running = &mut launches[tenant.launch];
             running.dependents.note_end(block.number);
+            running.gates.end_block(&running.job.traced.launch, block.number);
             ledger.note_block(&running.job, sm, block);
             changed.push(tenant.launch);
         }
@@ -172,6 +174,8 @@ impl<'a> Sms<'a> {
         }
         let (number, block) = launches[index].next_block()?;
         process.sm.start_block(now, slot, number, &block)?;
+        let running = &mut launches[index];
+        running.gates.start_block(&running.job.traced.launch, number, sm);
         tenants.in_slot(slot).blocks += 1;
         self.touch(sm);
         Ok(())
@@ -205,6 +209,14 @@ impl<'a> Sms<'a> {
         if !self.records[sm].swapped.release(launch, slot) {
             self.process(sm).sm.resume_block_waiters(now, slot);
             self.touch(sm);
+        }
+    }
+
+    /// Brings news to a block of a launch at the end of cycle `now`.
+    pub(super) fn deliver(&mut self, launch: u64, Delivery { sm, block, news }: Delivery, now: Cycle) {
+        if let Some(tenant) = self.tenants(sm.into()).get(launch) {
+            self.process(sm.into()).sm.hear(now, tenant.slot, block, news);
+            self.touch(sm.into());
         }
     }
 

@@ -371,7 +371,7 @@ impl<'a> Operands<'a> {
 fn effect(class: OpClass, instruction: &Instruction) -> Effect {
     match class {
         OpClass::Exit => Effect::Exit,
-        OpClass::Barrier => Effect::Barrier,
+        OpClass::Barrier | OpClass::ClusterArrive | OpClass::ClusterWait => Effect::Barrier,
         OpClass::Fence => Effect::Fence,
         OpClass::AsyncCommit => Effect::AsyncCommit,
         OpClass::AsyncWait(_) if has(instruction, "wait_all") => Effect::AsyncWaitAll,

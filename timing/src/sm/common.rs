@@ -17,7 +17,7 @@ use super::slots::IssueSlots;
 use super::state::State;
 use super::unit_class::UnitClass;
 use super::waits::Waits;
-use super::warp::{Prepared, Warp, Warps};
+use super::warp::{Prepared, Wait, Warp, Warps};
 use super::{Assignment, ResidentBlock, Site, SlotUse, WarpSet, WarpSlot};
 use crate::message::LaunchSlot;
 use crate::{Cycle, Registry, Tally};
@@ -108,7 +108,7 @@ impl Common {
         accounts.of_launch(Some(launch)).sm.blocks += 1;
         code.give(block.warps, &assignment.code);
         warps.start(&block, &assignment.code, trace);
-        self.waits.start_block(&block);
+        self.waits.start_block(&block, trace.sync_points()?, &mut self.state);
         self.pipe.start_block(&block, &assignment, &mut self.state);
         for warp in block.warps.iter() {
             self.step::<false>(warp)?;
@@ -214,8 +214,7 @@ impl Common {
                 (op, warp.plain_steps) = (traced, warp.cursor.take_plain_steps());
             }
         } else {
-            self.exit(slot);
-            return Ok(None);
+            return self.stop_or_exit(slot);
         }
         let warps = &mut self.state.warps;
         warps.wanting[op.unit as usize].insert(slot);
@@ -227,9 +226,16 @@ impl Common {
     }
 
     #[inline(never)]
-    fn exit(&mut self, slot: WarpSlot) {
+    fn stop_or_exit(&mut self, slot: WarpSlot) -> Result<Option<u32>, TraceError> {
+        if self.waits.pass_stop(slot, &mut self.state) {
+            let address = self.step::<false>(slot)?;
+            let warp = &mut self.state.warps[slot];
+            warp.blocked_at = if warp.wait == Wait::Gate { warp.instruction } else { warp.blocked_at };
+            return Ok(address);
+        }
         self.state.warps.exit(slot);
         self.waits.end_warp(slot, &mut self.state);
+        Ok(None)
     }
 
     /// Frees the slots of warps that are done, and returns whether that ended a block.

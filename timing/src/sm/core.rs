@@ -3,7 +3,7 @@
 use warpreel_formats::trace::{Block, TraceError};
 
 use super::common::Common;
-use super::{Assignment, ChildEvent, Profile, RetiredBlock, WarpSet, WarpSlot, diagnosis};
+use super::{Assignment, ChildEvent, GateNews, Profile, RetiredBlock, WarpSet, WarpSlot, diagnosis};
 use crate::message::LaunchSlot;
 use crate::parts::Port;
 use crate::{Cycle, Tally};
@@ -134,6 +134,29 @@ pub(crate) trait Core: Send {
         waits.resume(slot, state);
     }
 
+    /// Brings news from the engine's gates to a block at the end of cycle `now`, if that is still here.
+    fn hear(&mut self, now: Cycle, launch: LaunchSlot, block: u64, news: GateNews) {
+        let blocks = self.common().state.residency.blocks();
+        if let Some(slot) =
+            blocks.iter().find(|it| (it.launch, it.number) == (launch, block)).map(|it| it.slot)
+        {
+            self.resume_after(now);
+            let Common { waits, state, .. } = self.common_mut();
+            waits.gates.hear(slot, news, state);
+        }
+    }
+
+    /// At the end of cycle `now`, lets warps past gates in shared memory that will never open: one past a lock, or
+    /// else all past their counts. Says whether there were any.
+    fn force_gates(&mut self, now: Cycle, locks: bool) -> bool {
+        let Common { waits, state, .. } = self.common_mut();
+        let forced = waits.gates.force(locks, state);
+        if forced {
+            self.resume_after(now);
+        }
+        forced
+    }
+
     fn resident_blocks(&self) -> u32 {
         self.common().state.residency.blocks().len() as u32
     }
@@ -149,7 +172,7 @@ pub(crate) trait Core: Send {
 
     /// Whether a warp is in a wait that ends by itself, however long it takes.
     fn is_in_timed_wait(&self) -> bool {
-        self.common().state.warps.are_in_timed_wait()
+        self.common().state.warps.are_in_timed_wait() || !self.common().waits.gates.sleeping().is_empty()
     }
 
     /// The blocks that have left since the last call.

@@ -2,7 +2,6 @@
 
 use super::WarpSlot;
 use super::common::Common;
-use super::state::State;
 use super::warp::Wait;
 
 /// A line for each group of warps with the same wait, and for each queue that holds something. The core says
@@ -16,7 +15,7 @@ pub(super) fn diagnose(
     let mut groups: Vec<(String, Vec<String>)> = Vec::new();
     for slot in state.warps.resident.iter() {
         let wait =
-            format!("of block {}: {}", state.block_of(slot).number, describe_warp(slot, state, &in_core));
+            format!("of block {}: {}", state.block_of(slot).number, describe_warp(slot, common, &in_core));
         match groups.iter_mut().find(|(other, _)| *other == wait) {
             Some((_, warps)) => warps.push(slot.0.to_string()),
             None => groups.push((wait, vec![slot.0.to_string()])),
@@ -35,7 +34,8 @@ pub(super) fn diagnose(
     lines.iter().map(|line| format!("SM {}: {line}\n", state.sm)).collect()
 }
 
-fn describe_warp(slot: WarpSlot, state: &State, in_core: impl Fn(WarpSlot) -> Option<String>) -> String {
+fn describe_warp(slot: WarpSlot, common: &Common, in_core: impl Fn(WarpSlot) -> Option<String>) -> String {
+    let state = &common.state;
     let (warps, code) = (&state.warps, &state.code[slot]);
     let warp = &warps[slot];
     let place = |index: u32| {
@@ -51,6 +51,7 @@ fn describe_warp(slot: WarpSlot, state: &State, in_core: impl Fn(WarpSlot) -> Op
             Wait::BulkStores(..) => "its bulk stores".to_owned(),
             Wait::Matrices(until) => format!("its multiply-adds, until cycle {until},"),
             Wait::LaunchCall(_, until) => format!("its launch call, until cycle {until},"),
+            Wait::Gate => common.waits.gates.describe(slot),
             Wait::Children => "its child kernels".to_owned(),
         };
         return format!("waiting for {awaited} at {}", place(warp.blocked_at));

@@ -267,10 +267,11 @@ fn find_cause<const PLAIN: bool>(slots: WarpSet, readiness: Readiness, state: &S
     let charge = |cause: SlotUse, set: WarpSet| (!set.is_empty()).then_some((cause as usize, set));
     if ready.is_empty() {
         charge(SlotUse::MemoryData, unblocked & warps.awaiting_memory)
-            .or_else(|| blocked_cause((slots & warps.blocked) - warps.at_barrier, state))
+            .or_else(|| blocked_cause((slots & warps.blocked) - warps.at_barrier - warps.gated, state))
             .or_else(|| charge(SlotUse::Dependence, unblocked & warps.hazard))
             .or_else(|| charge(SlotUse::InstructionMiss, unblocked & missing_code))
             .or_else(|| charge(SlotUse::Fetch, unblocked))
+            .or_else(|| charge(SlotUse::Waiting, (slots & warps.gated) - warps.at_barrier))
             .or_else(|| charge(SlotUse::Barrier, running))
             .or_else(|| charge(SlotUse::Draining, slots & warps.resident))
             .unwrap_or((SlotUse::NoWarp as usize, WarpSet::EMPTY))
@@ -289,6 +290,7 @@ fn blocked_cause(blocked: WarpSet, state: &State) -> Option<(usize, WarpSet)> {
         Wait::Atomic => SlotUse::Atomic,
         Wait::Barrier(_) => SlotUse::Barrier,
         Wait::Fence | Wait::Copies(_) | Wait::BulkStores(..) => SlotUse::Fence,
+        Wait::Gate => SlotUse::Waiting,
         Wait::Matrices(_) => SlotUse::Dependence,
         Wait::LaunchCall(..) | Wait::Children => SlotUse::DeviceRuntime,
     };

@@ -62,6 +62,8 @@ counted_enum! {
         InstructionMiss: "slots.instruction_miss",
         /// A warp was refilling its instruction buffer, as after a taken branch.
         Fetch: "slots.fetch",
+        /// A warp slept, or waited for a flag, a lock, an mbarrier, its cluster's barrier or the clock.
+        Waiting: "slots.waiting",
         /// A warp waited at a barrier.
         Barrier: "slots.barrier",
         /// A warp had exited, and waited for its last results and store acknowledgements.

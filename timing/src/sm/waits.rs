@@ -1,20 +1,22 @@
 //! What blocks a warp as an instruction issues, and what frees it again.
 
 use warpreel_formats::config::Config;
-use warpreel_formats::trace::{Group, OpClass};
+use warpreel_formats::trace::{Group, OpClass, SyncPoint};
 
 use super::barriers::Barriers;
 use super::code::Effect;
 use super::costs::Times;
+use super::gates::{GateCall, Gates};
 use super::keys::SmConfig;
 use super::pipe::MemoryPipe;
 use super::state::State;
 use super::warp::{Prepared, Wait};
 use super::{ResidentBlock, Site, WarpSet, WarpSlot};
+use crate::clock::ClockConfig;
 use crate::message::LaunchSlot;
 use crate::{Cycle, NEVER};
 
-/// Something that a warp asked of the device runtime.
+/// Something that a warp asked of the device runtime, or of the engine's gates.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct ChildEvent {
     pub cycle: Cycle,
@@ -24,6 +26,14 @@ pub(crate) struct ChildEvent {
     pub block: u64,
     pub warp: u32,
     pub kind: ChildEventKind,
+}
+
+impl ChildEvent {
+    pub(super) fn new(slot: WarpSlot, kind: ChildEventKind, state: &State) -> Self {
+        let &ResidentBlock { number, slot: block_slot, warps, launch, .. } = state.block_of(slot);
+        let warp = warps.iter().take_while(|&other| other != slot).count() as u32;
+        Self { cycle: state.now, launch, slot: block_slot, block: number, warp, kind }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -36,11 +46,13 @@ pub(crate) enum ChildEventKind {
     LaunchDependents,
     /// It is blocked in the same way, until the launch before its own has ended.
     WaitForPrerequisite,
+    Gate(GateCall),
 }
 
 pub(crate) struct Waits {
     /// By block slot.
     barriers: Vec<Barriers>,
+    pub gates: Gates,
     events: Vec<ChildEvent>,
     /// When each is free of the warpgroup multiply-adds that it has been given.
     tensor_cores: Vec<Cycle>,
@@ -53,6 +65,7 @@ impl Waits {
         let sm = SmConfig::of(config);
         Self {
             barriers: Vec::new(),
+            gates: Gates::new(ClockConfig::of(config).core),
             events: Vec::new(),
             tensor_cores: vec![0; if sm.matrix.units > 0 { sm.matrix.units } else { sm.sp.units } as usize],
             launch_call: site.launch_call,
@@ -60,10 +73,16 @@ impl Waits {
         }
     }
 
-    pub fn start_block(&mut self, block: &ResidentBlock) {
+    pub fn start_block(&mut self, block: &ResidentBlock, points: Vec<Vec<SyncPoint>>, state: &mut State) {
         let slot = block.slot as usize;
         self.barriers.resize(self.barriers.len().max(slot + 1), Barriers::default());
         self.barriers[slot] = Barriers::default();
+        self.gates.start_block(block, points, state);
+    }
+
+    /// Sees to a warp whose cursor has no more steps. True if it only stopped for its sync points.
+    pub fn pass_stop(&mut self, slot: WarpSlot, state: &mut State) -> bool {
+        self.gates.pass_stop(slot, state, &mut self.events)
     }
 
     /// Begins the wait, if any, of the instruction that a warp is issuing on some lane.
@@ -94,6 +113,10 @@ impl Waits {
             (OpClass::AsyncWait(groups), _) => {
                 warps.block(slot, Wait::Copies(warps[slot].copy_groups.saturating_sub(groups.into())));
             }
+            (OpClass::ClusterArrive, _) => {
+                self.gates.arrive_at_cluster_barrier(slot, state, &mut self.events)
+            }
+            (OpClass::ClusterWait, _) => self.gates.wait_at_cluster_barrier(slot, state),
             (OpClass::LaunchDependents, _) => self.report(slot, ChildEventKind::LaunchDependents, state),
             (OpClass::WaitForPrerequisite, _)
                 if state.residency.assignment(block.launch).is_some_and(|it| it.has_prerequisite) =>
@@ -121,6 +144,7 @@ impl Waits {
     pub fn end_warp(&mut self, slot: WarpSlot, state: &mut State) {
         let block = *state.block_of(slot);
         self.barriers[block.slot as usize].release_complete(block.warps, &mut state.warps);
+        self.gates.end_warp(slot, state, &mut self.events);
     }
 
     /// Frees the [polled](super::warp::Warps::polled) warps whose wait is over. Returns the next cycle in which
@@ -128,9 +152,10 @@ impl Waits {
     #[cold]
     pub fn poll(&mut self, pipe: &mut MemoryPipe, state: &mut State) -> Cycle {
         let mut next = NEVER;
-        for slot in state.warps.polled.iter() {
+        for slot in (state.warps.polled & state.warps.blocked).iter() {
             let warp = &state.warps[slot];
             match warp.wait {
+                wait if !wait.is_polled() => continue,
                 Wait::Fence => {
                     let fence = state.code[slot].details[warp.blocked_at as usize].fence;
                     let has_stores = warp.in_flight as usize > warp.copies.len();
@@ -156,7 +181,7 @@ impl Waits {
             }
             state.warps.unblock(WarpSet::of(slot));
         }
-        next
+        if state.warps.watched.is_empty() { next } else { next.min(self.gates.poll(state, &mut self.events)) }
     }
 
     /// Frees the warps of the block in this slot that wait for its child kernels.
@@ -167,16 +192,7 @@ impl Waits {
     }
 
     fn report(&mut self, slot: WarpSlot, kind: ChildEventKind, state: &State) {
-        let &ResidentBlock { number, slot: block_slot, warps, launch, .. } = state.block_of(slot);
-        let warp = warps.iter().take_while(|&other| other != slot).count() as u32;
-        self.events.push(ChildEvent {
-            cycle: state.now,
-            launch,
-            slot: block_slot,
-            block: number,
-            warp,
-            kind,
-        });
+        self.events.push(ChildEvent::new(slot, kind, state));
     }
 
     #[inline]

@@ -40,6 +40,16 @@ pub(crate) enum Wait {
     /// In a call that launches this many kernels, until this cycle.
     LaunchCall(u32, Cycle),
     Children,
+    /// For nothing but its [gates](super::gates).
+    Gate,
+}
+
+impl Wait {
+    /// Whether it is checked each cycle. Something else ends the others.
+    #[inline(always)]
+    pub fn is_polled(self) -> bool {
+        !matches!(self, Self::Atomic | Self::Barrier(_) | Self::Children | Self::Gate)
+    }
 }
 
 /// One warp slot. What most instructions touch is in its first lines of the host's cache.
@@ -92,6 +102,9 @@ pub(crate) struct Warps {
     pub blocked: WarpSet,
     pub at_barrier: WarpSet,
     pub polled: WarpSet,
+    /// Blocked warps that their gates hold, whatever else they wait for. And polled warps that the gates look at.
+    pub gated: WarpSet,
+    pub watched: WarpSet,
     /// Warps whose next instruction is a load through the L1.
     pub loading: WarpSet,
     /// Warps by the unit class of their next instruction.
@@ -117,6 +130,8 @@ impl Warps {
             blocked: none,
             at_barrier: none,
             polled: none,
+            gated: none,
+            watched: none,
             loading: none,
             wanting: [none; UnitClass::COUNT],
             tracks_loads,
@@ -184,33 +199,47 @@ impl Warps {
         (self[slot].wait, self[slot].blocked_at) = (wait, self[slot].instruction);
         self.blocked.insert(slot);
         self.at_barrier.insert_if(slot, matches!(wait, Wait::Barrier(_)));
-        self.polled.insert_if(
-            slot,
-            matches!(
-                wait,
-                Wait::Fence
-                    | Wait::Copies(_)
-                    | Wait::BulkStores(..)
-                    | Wait::Matrices(_)
-                    | Wait::LaunchCall(..)
-            ),
-        );
+        self.polled.insert_if(slot, wait.is_polled());
     }
 
     pub fn unblock(&mut self, warps: WarpSet) {
-        self.blocked -= warps;
+        self.blocked -= warps - self.gated;
         self.at_barrier -= warps;
-        self.polled -= warps;
+        self.polled -= warps - self.watched;
+        for slot in (warps & self.gated).iter() {
+            (self[slot].wait, self[slot].blocked_at) = (Wait::Gate, self[slot].instruction);
+        }
+    }
+
+    /// Keeps a warp from its next instruction, also after any other wait has ended.
+    pub fn gate(&mut self, slot: WarpSlot) {
+        if !self.blocked.contains(slot) {
+            self.block(slot, Wait::Gate);
+        }
+        self.gated.insert(slot);
+        self.watch(slot, true);
+    }
+
+    pub fn ungate(&mut self, slot: WarpSlot) {
+        self.gated.remove(slot);
+        if self[slot].wait == Wait::Gate {
+            self.blocked.remove(slot);
+        }
+    }
+
+    pub fn watch(&mut self, slot: WarpSlot, is_watched: bool) {
+        self.watched.set(slot, is_watched);
+        self.polled.set(slot, is_watched || (self.blocked.contains(slot) && self[slot].wait.is_polled()));
     }
 
     pub fn wait_for_children(&self) -> bool {
-        self.blocked.iter().any(|warp| self[warp].wait == Wait::Children)
+        self.gated.is_empty() && self.blocked.iter().any(|warp| self[warp].wait == Wait::Children)
     }
 
     /// Whether any is in a wait that ends by itself, however long it takes.
     #[inline]
     pub fn are_in_timed_wait(&self) -> bool {
-        self.polled.iter().any(|warp| matches!(self[warp].wait, Wait::Matrices(_) | Wait::LaunchCall(..)))
+        (self.polled & self.blocked).iter().any(|warp| matches!(self[warp].wait, Wait::Matrices(_) | Wait::LaunchCall(..)))
     }
 
     /// Notes whether an instruction's results now hold, or await, the result of a load.

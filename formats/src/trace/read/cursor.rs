@@ -116,6 +116,8 @@ impl Place {
 pub struct WarpCursor {
     /// What is left of the current run.
     run: Span,
+    /// Where that run ends if the cursor is not truncated.
+    run_end: u32,
     sites: Arc<[Site]>,
     path_model: PathModel,
     path: Column,
@@ -143,7 +145,7 @@ impl WarpCursor {
         self.path.open(frame.column(in_frame, 0));
         self.details.open(frame.column(in_frame, 1));
         self.accesses.restart(frame.anchors(in_frame));
-        (self.run, self.path_model) = Default::default();
+        (self.run, self.run_end, self.path_model) = Default::default();
         self.present = launch.launch.lanes_of_warp(warp);
         self.steps_allowed = launch.summary.warp_instructions;
         self.steps_wanted = u64::MAX;
@@ -152,6 +154,18 @@ impl WarpCursor {
     /// Ends a warp that was just opened after at most this many steps.
     pub fn truncate(&mut self, steps: u64) {
         self.steps_wanted = steps;
+    }
+
+    /// Whether it has given all the steps that [`truncate`](Self::truncate) allows.
+    pub fn is_truncated(&self) -> bool {
+        self.run.first == self.run.end && self.steps_wanted == 0
+    }
+
+    /// Lets a cursor that is truncated go on for this many more steps.
+    pub fn extend(&mut self, steps: u64) {
+        let in_run = steps.min((self.run_end - self.run.end).into());
+        self.run.end += in_run as u32;
+        self.steps_wanted = steps - in_run;
     }
 
     /// Whether the warp has no more steps.
@@ -239,7 +253,7 @@ impl WarpCursor {
         self.steps_allowed = allowed.ok_or(Malformed("more steps than the launch has"))?;
         let steps = self.steps_wanted.min((run.end - run.first).into());
         self.steps_wanted -= steps;
-        self.run = Span { first: run.first, end: run.first + steps as u32 };
+        (self.run, self.run_end) = (Span { first: run.first, end: run.first + steps as u32 }, run.end);
         Ok(true)
     }
 }

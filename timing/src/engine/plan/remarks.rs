@@ -38,8 +38,7 @@ pub(super) fn remarks_on(job: &Job, config: &Config) -> [Option<(Status, &'stati
             Some((Status::Partial, "recorded from a checkpoint in mid-kernel, so the start is missing"))
         }
     };
-    let order = "the path taken can depend on the order of atomics or on spinning. The trace fixes one order, and \
-                 replay does not enforce waits through memory";
+    let order = "the path taken can depend on the order of atomics or on what a poll sees, and the trace fixes one order";
     let (l1, shared) = (L1Config::of(config).cache.size, SharedConfig::of(config).size);
     let is_fixed = SharedConfig::of(config).carve_out_step == 0;
     let is_unmet = match (launch.carveout, launch.cache_preference) {

@@ -13,6 +13,7 @@ mod random;
 mod rig;
 mod statistics;
 mod streams;
+mod waits;
 
 use warpreel_formats::config::Config;
 use warpreel_formats::results::{LaunchResult, RunResult, Totals};

@@ -101,6 +101,8 @@ pub struct Program {
     paths: Vec<Vec<u32>>,
     blocks: u32,
     spills: Spills,
+    /// Those of each warp of each block.
+    points: fn(u64, usize) -> Vec<SyncPoint>,
 }
 
 impl Program {
@@ -109,7 +111,7 @@ impl Program {
         let mut lines: Vec<_> = lines.into_iter().collect();
         let paths = vec![(0..lines.len() as u32).collect()];
         lines.push(op(OpClass::Exit, &[], &[]));
-        Self { lines, paths, blocks: 1, spills: Spills::default() }
+        Self { lines, paths, blocks: 1, spills: Spills::default(), points: |_, _| Vec::new() }
     }
 
     pub fn paths(self, paths: &[&[u32]]) -> Self {
@@ -126,6 +128,10 @@ impl Program {
 
     pub fn blocks(self, blocks: u32) -> Self {
         Self { blocks, ..self }
+    }
+
+    pub fn syncing(self, points: fn(u64, usize) -> Vec<SyncPoint>) -> Self {
+        Self { points, ..self }
     }
 
     pub fn spilling(self, spills: Spills) -> Self {
@@ -158,6 +164,7 @@ impl Program {
     }
 
     fn record(&self, block: u64, warp: usize, recorder: &mut WarpRecorder) {
+        (self.points)(block, warp).into_iter().for_each(|point| recorder.sync_at(point));
         let mut runs = vec![0; self.lines.len()];
         for &instruction in self.paths[warp].iter().chain(&[self.lines.len() as u32 - 1]) {
             let Line { mut detail, executed, per_warp, per_run, .. } = self.lines[instruction as usize];
