@@ -48,4 +48,4 @@ pub use read::{Block, LaunchReader, Trace, TracedLaunch, WarpCursor};
 pub use signature::Signature;
 pub use step::*;
 pub use sync::*;
-pub use write::{LaunchWriter, TraceBuilder, TraceWriter, WarpRecorder};
+pub use write::{Draft, LaunchWriter, TraceBuilder, TraceWriter, WarpRecorder};

@@ -18,7 +18,7 @@ pub struct SyncPoint {
 pub enum SyncAction {
     /// The step adds one to a gate's count.
     Signal(Gate),
-    /// It does so once the warp's asynchronous and bulk copies so far, its own too, have landed.
+    /// It does so once its own bulk copies have landed, or if it has none, the warp's asynchronous copies so far.
     SignalAfterCopies(Gate),
     /// The step passes only when the gate has this count.
     Wait(Gate, u64),

@@ -40,6 +40,10 @@ fn change_a_record(file: &[u8], choice: usize) -> Option<Vec<u8>> {
     let (kind, payload) = &mut records[index];
     *payload = match kind {
         b'K' | b'E' => change_compressed(payload)?,
+        b'W' | b'G' if choice % 4 != 0 => {
+            let stored = split_number(split_number(payload)?.1)?.1;
+            [&payload[..payload.len() - stored.len()], &change_compressed(stored)?].concat()
+        }
         b'F' if choice % 8 < 4 => change_section(payload, choice % 4)?,
         _ => change(payload.clone()),
     };

@@ -239,7 +239,9 @@ impl Warps {
     /// Whether any is in a wait that ends by itself, however long it takes.
     #[inline]
     pub fn are_in_timed_wait(&self) -> bool {
-        (self.polled & self.blocked).iter().any(|warp| matches!(self[warp].wait, Wait::Matrices(_) | Wait::LaunchCall(..)))
+        (self.polled & self.blocked)
+            .iter()
+            .any(|warp| matches!(self[warp].wait, Wait::Matrices(_) | Wait::LaunchCall(..)))
     }
 
     /// Notes whether an instruction's results now hold, or await, the result of a load.

@@ -97,7 +97,7 @@ fn points(block: u64) -> Vec<SyncPoint> {
 }
 
 /// A trace that has every addition, in `blocks` blocks of its grid.
-pub fn write(writer: &mut TraceWriter, blocks: u64) {
+fn write(writer: &mut TraceWriter, blocks: u64) {
     writer.kernel(&kernel()).unwrap();
     events().iter().for_each(|event| writer.event(event).unwrap());
     let sink = writer.begin_launch(&launch()).unwrap();
@@ -113,15 +113,30 @@ pub fn write(writer: &mut TraceWriter, blocks: u64) {
     sink.finish(true, Outcome::Capped).unwrap();
 }
 
+/// A small file with every addition.
+pub fn bytes() -> Vec<u8> {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let mut writer = TraceWriter::create(file.path(), &Origin::default()).unwrap();
+    write(&mut writer, 12);
+    writer.finish().unwrap();
+    std::fs::read(file.path()).unwrap()
+}
+
 fn trace() -> Trace {
     let mut builder = TraceBuilder::new().unwrap();
     write(builder.writer(), 600);
     builder.finish().unwrap()
 }
 
+/// Written by [`bytes`] when version 2 was new. If a test fails on it, fix the code and not the file.
+const VERSION_2: &[u8] = include_bytes!("version-2.reel");
+
 #[test]
 fn new_fields_and_events_come_back() {
-    let trace = trace();
+    [trace(), Trace::from_bytes(VERSION_2).unwrap()].iter().for_each(check_metadata);
+}
+
+fn check_metadata(trace: &Trace) {
     assert_eq!(**trace.kernel(KernelId(0)), kernel());
     let read: Vec<_> = trace.events().map(Result::unwrap).collect();
     assert_eq!(read, [events(), vec![Event::Launch(launch())]].concat());
@@ -130,7 +145,10 @@ fn new_fields_and_events_come_back() {
 
 #[test]
 fn compound_details_and_sync_points_come_back() {
-    let trace = trace();
+    [trace(), Trace::from_bytes(VERSION_2).unwrap()].iter().for_each(check_warps);
+}
+
+fn check_warps(trace: &Trace) {
     trace.verify(|_| {}).unwrap();
     let reader = trace.launch_reader(&trace.launches().next().unwrap().unwrap()).unwrap();
     let compared = reader.for_each_warp::<TraceError>(|block, _, cursor| {
@@ -147,6 +165,53 @@ fn signatures_count_each_run_of_blocks() {
     assert_eq!(Vec::from_iter(signatures.iter().map(|run| run.blocks)), [256, 256, 88]);
     let Signature { warp_instructions, longest_block, device_accesses, .. } = signatures[2];
     assert_eq!((warp_instructions, longest_block, device_accesses), (88 * 2 * STEPS, 2 * STEPS, 88 * 2 * 2));
+}
+
+/// The hash of a trace in which `disturb` runs before each step, and may draft blocks before each block.
+fn hash_with(draft: bool, disturb: impl Fn(&mut WarpRecorder, Step)) -> String {
+    let mut builder = TraceBuilder::new().unwrap();
+    builder.kernel(&kernel()).unwrap();
+    let sink = builder
+        .writer()
+        .begin_launch(&Launch { grid: Dim3([20_000, 1, 1]), block: Dim3([32, 1, 1]), ..Default::default() })
+        .unwrap();
+    let submit = |blocks: std::ops::Range<u64>, salt: u64| {
+        let mut recorder = sink.recorder();
+        for block in blocks {
+            // The first warp fills many chunks.
+            for round in 0..if block == 0 { 1500 } else { 1 } {
+                with_steps(block + round * round + salt, |step| {
+                    if block == 0 {
+                        disturb(&mut recorder, step);
+                    }
+                    recorder.push(step);
+                });
+            }
+            sink.submit(block, [&mut recorder]).unwrap();
+        }
+    };
+    submit(0..10, 0);
+    if draft {
+        let dropped = sink.draft();
+        submit(10..19_000, 1);
+        drop(dropped);
+    }
+    let kept = draft.then(|| sink.draft());
+    submit(10..20_000, 0);
+    kept.into_iter().for_each(|draft| draft.keep().unwrap());
+    sink.finish(false, Outcome::Finished).unwrap();
+    builder.finish().unwrap().hash()
+}
+
+#[test]
+fn steps_and_blocks_that_are_taken_back_leave_no_mark() {
+    let failed_poll = |recorder: &mut WarpRecorder, step: Step| {
+        recorder.mark(step.active);
+        recorder.sync(SyncAction::Sleep(1));
+        with_steps(12_345, |step| recorder.push(step));
+        assert!(recorder.rewind());
+    };
+    assert_eq!(hash_with(true, failed_poll), hash_with(false, |_, _| {}));
 }
 
 #[test]

@@ -24,6 +24,7 @@ fn open(file: &[u8]) -> Vec<Opened> {
         let payload = &file[record.payload.clone()];
         let parts = match record.kind {
             Kind::Kernel | Kind::Events => vec![inflate(payload)],
+            Kind::BlockPoints | Kind::GridPoints => vec![payload[..2].to_vec(), inflate(&payload[2..])],
             Kind::Frame => {
                 let mut input = Input::new(payload);
                 let mut parts = vec![input.take(2).unwrap().to_vec()];
@@ -47,7 +48,9 @@ fn seal(records: &[Opened]) -> Result<Trace, TraceError> {
         let mut payload =
             if matches!(kind, Kind::Kernel | Kind::Events) { deflate(&parts[0]) } else { parts[0].clone() };
         for stored in parts[1..].iter().map(|part| deflate(part)) {
-            put_unsigned(&mut payload, stored.len() as u64);
+            if *kind == Kind::Frame {
+                put_unsigned(&mut payload, stored.len() as u64);
+            }
             payload.extend(stored);
         }
         writer.record(*kind, &payload)?;
@@ -78,11 +81,12 @@ fn read_strictly(trace: &Trace) -> Result<(), TraceError> {
 
 #[test]
 fn changes_under_the_checksums_are_refused_or_give_sound_steps() {
-    let originals = [small_program(), Program::random(11, 1, 3, 60)].map(|program| open(&program.bytes()));
+    let programs = [small_program().bytes(), Program::random(11, 1, 3, 60).bytes(), super::extended::bytes()];
+    let originals = programs.map(|bytes| open(&bytes));
     originals.iter().for_each(|original| seal(original).unwrap().verify(|_| {}).unwrap());
     let (mut random, mut accepted) = (Random(2), 0);
-    for round in 0..4000 {
-        let mut records = originals[round % 2].clone();
+    for round in 0..6000 {
+        let mut records = originals[round % 3].clone();
         let [record, other] = [(); 2].map(|()| random.below(records.len() as u64) as usize);
         let part = random.below(records[record].parts.len() as u64) as usize;
         let bytes = &mut records[record].parts[part];
@@ -101,7 +105,7 @@ fn changes_under_the_checksums_are_refused_or_give_sound_steps() {
         }
         accepted += usize::from(seal(&records).and_then(|trace| read_strictly(&trace)).is_ok());
     }
-    assert!((100..3000).contains(&accepted), "{accepted} were accepted, so the changes miss one side");
+    assert!((150..4500).contains(&accepted), "{accepted} were accepted, so the changes miss one side");
 }
 
 /// The error from a small trace in which the first record of a kind was changed.

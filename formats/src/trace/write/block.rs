@@ -13,7 +13,7 @@ use crate::trace::error::Malformed;
 /// A slot and its anchor.
 const ANCHOR_BYTES: usize = 9;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct PackedBlock {
     /// For each warp, what [`FrameEncoder::warp`] takes.
     heads: Spool,

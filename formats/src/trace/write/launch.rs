@@ -4,14 +4,14 @@
 //! parallel as the emulator, while the cuts depend on the blocks' content alone.
 
 use std::collections::BTreeMap;
-use std::io::{self, BufReader};
+use std::io::{self, BufRead, BufReader};
 use std::mem;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 
 use super::WarpRecorder;
 use super::block::PackedBlock;
-use super::output::{Output, SegmentId, lock};
+use super::output::{Output, SegmentId, hold, lock, release};
 use super::points::{self, GridPoints};
 use super::spool::{Scratch, Spool};
 use crate::trace::codec::Plan;
@@ -28,7 +28,7 @@ const SIGNATURES: u64 = 32;
 const SIGNATURE_BLOCKS: u64 = 256;
 
 /// The blocks of one frame.
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Batch {
     first_block: u64,
     blocks: Vec<PackedBlock>,
@@ -53,7 +53,7 @@ struct EncodedFrame {
     points: Option<Vec<u8>>,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Sequence {
     open: Batch,
     waiting: BTreeMap<u64, PackedBlock>,
@@ -116,9 +116,38 @@ pub struct LaunchWriter {
     /// The first block of the frame whose turn it is to be written.
     next_block: Mutex<u64>,
     turn: Condvar,
+    /// The records of a [`Draft`].
+    drafted: Mutex<Option<Spool>>,
     /// The size of a recent block, to allocate the next at once.
     usual_block_bytes: AtomicUsize,
     finished: bool,
+}
+
+/// The blocks that are submitted while this lives. They are forgotten unless it is [kept](Self::keep).
+pub struct Draft<'w> {
+    writer: &'w LaunchWriter,
+    before: Sequence,
+}
+
+impl Draft<'_> {
+    /// Makes its blocks part of the launch.
+    pub fn keep(self) -> Result<(), TraceError> {
+        let LaunchWriter { drafted, scratch, output, segment, .. } = self.writer;
+        let (records, mut output) = (lock(drafted).take().unwrap_or_default(), lock(output));
+        let result = release(&records, scratch, |kind, length, payload| {
+            output.write_from(*segment, kind, length, payload)
+        });
+        Ok(result.inspect_err(|error| output.records.abandon(error))?)
+    }
+}
+
+impl Drop for Draft<'_> {
+    fn drop(&mut self) {
+        if lock(&self.writer.drafted).take().is_some() {
+            *lock(&self.writer.next_block) = self.before.open.first_block;
+            *lock(&self.writer.sequence) = mem::take(&mut self.before);
+        }
+    }
 }
 
 impl LaunchWriter {
@@ -136,6 +165,7 @@ impl LaunchWriter {
             segment,
             next_block: Mutex::new(0),
             turn: Condvar::new(),
+            drafted: Mutex::default(),
             usual_block_bytes: AtomicUsize::new(0),
             finished: false,
         }
@@ -144,6 +174,12 @@ impl LaunchWriter {
     /// A recorder for the warps of this launch.
     pub fn recorder(&self) -> WarpRecorder {
         WarpRecorder::new(self.plan.clone(), self.scratch.clone())
+    }
+
+    /// Lets the blocks that come next be taken back. No block may be on its way when a draft begins or ends.
+    pub fn draft(&self) -> Draft<'_> {
+        *lock(&self.drafted) = Some(Spool::default());
+        Draft { writer: self, before: lock(&self.sequence).clone() }
     }
 
     /// Takes a block from the recorders of its warps, which are then ready for another.
@@ -216,12 +252,18 @@ impl LaunchWriter {
         let mut output = lock(&self.output);
         let EncodedFrame { payload, tails, points } =
             encoded.inspect_err(|error| output.records.abandon(error))?;
-        points.map_or(Ok(()), |points| output.write(self.segment, Kind::BlockPoints, &points))?;
+        let mut drafted = lock(&self.drafted);
+        let mut write = |kind, length, payload: &mut dyn BufRead| match &mut *drafted {
+            Some(records) => hold(records, kind, length, payload, &self.scratch)
+                .inspect_err(|error| output.records.abandon(error)),
+            None => output.write_from(self.segment, kind, length, payload),
+        };
+        points.map_or(Ok(()), |points| write(Kind::BlockPoints, points.len() as u64, &mut &points[..]))?;
         if tails.len() > 0 {
             let mut reader = BufReader::with_capacity(64 << 10, tails.reader(&self.scratch));
-            output.write_from(self.segment, Kind::Tails, tails.len(), &mut reader)?;
+            write(Kind::Tails, tails.len(), &mut reader)?;
         }
-        output.write(self.segment, Kind::Frame, &payload)
+        write(Kind::Frame, payload.len() as u64, &mut &payload[..])
     }
 
     fn encode_frame(&self, batch: Batch) -> io::Result<EncodedFrame> {

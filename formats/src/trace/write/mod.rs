@@ -14,7 +14,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 pub use builder::TraceBuilder;
-pub use launch::LaunchWriter;
+pub use launch::{Draft, LaunchWriter};
 pub use recorder::WarpRecorder;
 
 use self::output::{Output, lock};

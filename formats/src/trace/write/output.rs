@@ -86,7 +86,10 @@ impl Output {
             self.segments.pop_front();
             self.segments_written += 1;
             if let Some(next) = self.segments.front_mut() {
-                let result = release(&std::mem::take(&mut next.held), &mut self.records, &self.scratch);
+                let result =
+                    release(&std::mem::take(&mut next.held), &self.scratch, |kind, length, payload| {
+                        self.records.record_from(kind, length, payload)
+                    });
                 // The check below reports it, once the segments are in order.
                 result.unwrap_or_else(|error| self.records.abandon(error));
             }
@@ -96,7 +99,8 @@ impl Output {
     }
 }
 
-fn hold(
+/// Puts a record aside.
+pub fn hold(
     held: &mut Spool,
     kind: Kind,
     length: u64,
@@ -111,14 +115,19 @@ fn hold(
     Ok(())
 }
 
-fn release(held: &Spool, records: &mut RecordWriter, scratch: &Scratch) -> io::Result<()> {
+/// Gives `write` each record that was put aside: its kind, its length and its payload.
+pub fn release(
+    held: &Spool,
+    scratch: &Scratch,
+    mut write: impl FnMut(Kind, u64, &mut dyn BufRead) -> io::Result<()>,
+) -> io::Result<()> {
     let mut held = BufReader::new(held.reader(scratch));
     while !held.fill_buf()?.is_empty() {
         let mut header = [0; 9];
         held.read_exact(&mut header)?;
         let [kind, length @ ..] = header;
         let kind = Kind::from_byte(kind).ok_or(io::ErrorKind::InvalidData)?;
-        records.record_from(kind, u64::from_le_bytes(length), &mut held)?;
+        write(kind, u64::from_le_bytes(length), &mut held)?;
     }
     Ok(())
 }

@@ -15,13 +15,13 @@ use crate::trace::{
 };
 
 /// A column's first chunk stays as it is, for the frame. The others are compressed as they fill.
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Column {
     open: Vec<u8>,
     /// The first chunk, once it is closed.
     head: Vec<u8>,
     tail: Spool,
-    failure: Option<io::Error>,
+    failure: Option<Arc<io::Error>>,
 }
 
 impl Column {
@@ -41,13 +41,14 @@ impl Column {
         }
         if self.failure.is_none() && !self.open.is_empty() {
             let stored = scratch.compressors.put_chunk(&self.open, &mut self.tail.buffer);
-            self.failure = stored.and_then(|()| self.tail.spill_if_large(scratch)).err();
+            self.failure = stored.and_then(|()| self.tail.spill_if_large(scratch)).err().map(Arc::new);
         }
         self.open.clear();
     }
 }
 
 /// A recorder's state, to which it can go back.
+#[derive(Clone)]
 struct Mark {
     lanes: LaneMask,
     /// Each column's open chunk, and the lengths of its head and its tail.
@@ -66,6 +67,7 @@ struct Mark {
 ///
 /// Guards and details come in order of execution. [`run`](Self::run) then closes the instructions
 /// that they belong to. A mistake or a failed write shows when the block is submitted.
+#[derive(Clone)]
 pub struct WarpRecorder {
     plan: Arc<Plan>,
     scratch: Arc<Scratch>,
@@ -371,7 +373,7 @@ impl WarpRecorder {
         }
         for column in [&mut self.path, &mut self.details] {
             column.close_chunk(&self.scratch);
-            column.failure.take().map_or(Ok(()), Err)?;
+            column.failure.take().map_or(Ok(()), |error| Err(io::Error::new(error.kind(), error)))?;
         }
         Ok(self.counts)
     }

@@ -43,7 +43,7 @@ impl Scratch {
 }
 
 /// A string of bytes whose start may be in the scratch file.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Spool {
     spilled: Vec<Range<u64>>,
     spilled_bytes: u64,

@@ -1,6 +1,7 @@
 //! A launch in progress: started, run in one go or in stretches, and saved or restored between those.
 
 mod format_1;
+mod parallel;
 mod suspended;
 
 use std::collections::{BTreeMap, VecDeque};
@@ -17,13 +18,12 @@ use crate::lower::MAX_SHARED_BYTES;
 use crate::program::Kernel;
 use crate::run::DeviceRuntime;
 use crate::run::code::Pc;
+use crate::run::footprint::Footprint;
 use crate::run::registers::{Row, each_lane};
 use crate::run::{Block, Counts, Launch, LaunchSpec, Progress, Report, Schedule, Stop, Worker};
 use crate::texture::Textures;
 
 const MAX_BLOCK_THREADS: u64 = 1024;
-/// The instructions that a grid runs on one thread before more start. A short grid would not pay for them.
-const SERIAL_START: u64 = 1 << 14;
 /// The memory in which cooperative groups keep a grid's barrier.
 const WORKSPACE_BYTES: usize = 256;
 /// The unfinished blocks that [`Grid::whereabouts`] shows.
@@ -147,21 +147,15 @@ impl Grid {
         }
         let done = self.state.counts.warp_instructions;
         if let Some(limit) = controls.limit {
-            return self.run_workers(&mut controls, 1, limit.saturating_sub(done));
+            return self.run_in_order(&mut controls, limit.saturating_sub(done));
         }
         if controls.threads > 1 && self.may_run_in_parallel() {
-            let mut stop = self.run_workers(&mut controls, 1, SERIAL_START.saturating_sub(done))?;
-            if stop == Stop::Paused && self.may_run_in_parallel() {
-                let unfinished = self.launch.spec.grid.count() - self.state.counts.blocks;
-                let threads =
-                    (controls.threads as u64).min(unfinished / self.launch.cluster_blocks as u64) as usize;
-                stop = self.run_workers(&mut controls, threads, u64::MAX)?;
-            }
+            let stop = self.run_in_parallel(&mut controls)?;
             if stop != Stop::Paused {
                 return Ok(stop);
             }
         }
-        self.run_workers(&mut controls, 1, u64::MAX)
+        self.run_in_order(&mut controls, u64::MAX)
     }
 
     /// Gives the trace what the unfinished blocks have done, for a launch that will not go on.
@@ -220,12 +214,20 @@ impl Grid {
         text
     }
 
-    fn may_run_in_parallel(&self) -> bool {
-        !(self.launch.code.sharing.ordered || self.launch.spec.cooperative || self.state.needs_order)
+    /// Runs on this thread alone, for about `allowed` instructions at most.
+    fn run_in_order(&mut self, controls: &mut Controls, allowed: u64) -> Result<Stop, Fault> {
+        let reports = self.start_workers(controls, 1, allowed, &|| None);
+        self.take_over(reports, controls.trace)
     }
 
     /// Runs on this thread and `threads - 1` more. Each may run `allowed` instructions.
-    fn run_workers(&mut self, controls: &mut Controls, threads: usize, allowed: u64) -> Result<Stop, Fault> {
+    fn start_workers(
+        &mut self,
+        controls: &mut Controls,
+        threads: usize,
+        allowed: u64,
+        footprint: &(dyn Fn() -> Option<Footprint> + Sync),
+    ) -> Vec<Report> {
         let schedule = Schedule {
             launch: &self.launch,
             textures: controls.textures,
@@ -236,6 +238,7 @@ impl Grid {
             first_fault: AtomicU64::new(u64::MAX),
             needs_order: AtomicBool::new(false),
             is_parallel: threads > 1,
+            footprint,
         };
         let (resident, schedule) = (std::mem::take(&mut self.state.resident), &schedule);
         let runtime = controls.runtime.as_mut().map(|runtime| &mut **runtime as &mut dyn DeviceRuntime);
@@ -252,9 +255,13 @@ impl Grid {
         });
         self.state.next_block = schedule.next_block.load(std::sync::atomic::Ordering::Relaxed);
         self.state.needs_order |= schedule.needs_order.load(std::sync::atomic::Ordering::Relaxed);
+        reports
+    }
+
+    fn take_over(&mut self, reports: Vec<Report>, trace: Option<&LaunchWriter>) -> Result<Stop, Fault> {
         let stop = self.gather(reports);
         self.fault = stop.clone().err();
-        if let (Some(trace), Ok(Stop::Finished) | Err(_)) = (controls.trace, &stop) {
+        if let (Some(trace), Ok(Stop::Finished) | Err(_)) = (trace, &stop) {
             self.launch.waits.close_launch(trace);
         }
         stop

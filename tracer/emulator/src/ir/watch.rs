@@ -8,6 +8,8 @@ pub(crate) enum Watch {
     Poll(Poll),
     /// An atomic that counts arrivals. One value, as a rule the last, gives the test a result of its own.
     Count(Vec<Check>),
+    /// An atomic that takes the next item of a queue. Others must get their turn, or one warp would take all.
+    Queue,
     /// A write that a poll may be waiting for. A weak one seldom is.
     Write { is_strong: bool },
     /// A read of the clock from which a poll may count.

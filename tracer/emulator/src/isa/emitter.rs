@@ -5,7 +5,7 @@
 
 use std::ops::RangeBounds;
 
-use warpreel_formats::trace::{LaneMask, Space};
+use warpreel_formats::trace::{LaneMask, OpClass, Space};
 use warpreel_ptx::Type;
 
 use super::literals::Literals;
@@ -16,7 +16,7 @@ use crate::run::code::{Condition, Control, Pc};
 use crate::run::file::RegisterFile;
 use crate::run::lanes::{self, Lane, Operation, Vectors};
 use crate::run::registers::{Bank, ROW_BYTES, Slot, Width};
-use crate::run::{Access, Machine, Pointer};
+use crate::run::{Access, Direction, Machine, Pointer};
 
 /// Sources that a collective can have. The first rows of the scratch bank hold their values, so that
 /// lanes at different instructions find each other's in the same place.
@@ -196,7 +196,12 @@ impl Emitter<'_> {
 
     fn site(&mut self, pointer: Pointer, space: Option<Space>, bytes: u64) -> Access {
         self.tables.sites += 1;
-        Access { pc: self.pc, site: self.tables.sites - 1, space, pointer, bytes }
+        let direction = match self.instruction.class() {
+            OpClass::Store => Direction::Store,
+            OpClass::Atomic | OpClass::Reduction => Direction::Atomic,
+            _ => Direction::Load,
+        };
+        Access { pc: self.pc, site: self.tables.sites - 1, space, pointer, direction, bytes }
     }
 
     /// A register as it was declared, or a literal, for control flow, which reads it before any operation runs.

@@ -36,6 +36,7 @@ pub(crate) fn emit(e: &mut Emitter, watch: &Watch, code: &[Instruction]) {
         }
         Watch::Count(checks) => Role::Count(test(e, checks, code)),
         &Watch::Write { is_strong } => Role::Write { is_strong },
+        Watch::Queue => Role::Queue,
         Watch::Timer => Role::Timer,
     };
     e.control(Control::Watched(Box::new(Site { subject, role })));

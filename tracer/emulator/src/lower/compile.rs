@@ -58,6 +58,8 @@ pub(super) fn run(
         names_ranks: layout.names_ranks,
         uses_avx2: vectors.uses_avx2(),
         sharing: kernel.sharing,
+        has_raced: false.into(),
+        writes_its_inputs: false.into(),
         description,
         arguments_read: kernel.arguments_read,
         instructions: kernel.functions.into_iter().flat_map(|function| function.instructions).collect(),

@@ -41,6 +41,7 @@ pub(crate) struct Access {
     /// `None` is generic.
     pub space: Option<Space>,
     pub pointer: Pointer,
+    pub direction: Direction,
     /// What each lane accesses: a power of two, to which its address must be aligned.
     pub bytes: u64,
 }
@@ -95,8 +96,8 @@ pub(super) enum Location {
     Stray,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Direction {
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Direction {
     Load,
     Store,
     Atomic,
@@ -120,8 +121,11 @@ impl Machine<'_> {
     pub fn read_global<const N: usize>(&mut self, lane: usize, address: u64) -> Executed<[u8; N]> {
         let mut bytes = [0; N];
         match self.host.latest.range(address, N as u64).filter(|_| address.is_multiple_of(N as u64)) {
-            // SAFETY: the range is inside an allocation that the host thread holds.
-            Some(host) => bytes = unsafe { host.cast::<[u8; N]>().read() },
+            Some(host) => {
+                self.mark_range(&{ self.host.latest }, Direction::Load, host, N as u64);
+                // SAFETY: the range is inside an allocation that the host thread holds.
+                bytes = unsafe { host.cast::<[u8; N]>().read() };
+            }
             None => self.read(Some(Space::Global), lane, address, &mut bytes)?,
         }
         Ok(bytes)
@@ -238,6 +242,7 @@ impl Machine<'_> {
             return refuse(FaultKind::InvalidAddressSpace, "is in constant memory");
         }
         if let Some(host) = window.range(address, size).filter(|_| home != Space::Local) {
+            self.mark_range(&window, direction, host, size);
             return Ok(Location::Host(host, home));
         }
         let outside = match home {

@@ -1,6 +1,7 @@
 //! A lowered kernel: what lowering makes and warps run.
 
 use std::ops::Range;
+use std::sync::atomic::AtomicBool;
 
 use rustc_hash::FxHashMap;
 use warpreel_formats::trace;
@@ -44,6 +45,10 @@ pub(crate) struct Code {
     pub names_ranks: bool,
     pub uses_avx2: bool,
     pub sharing: Sharing,
+    /// What its launches so far have shown, which spares the next an attempt on several threads that would fail:
+    /// that blocks share data through plain accesses, and that late blocks write what the first only read.
+    pub has_raced: AtomicBool,
+    pub writes_its_inputs: AtomicBool,
     pub description: trace::Kernel,
 }
 

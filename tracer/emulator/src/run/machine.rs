@@ -9,6 +9,7 @@ use super::address::Window;
 use super::block::BlockState;
 use super::code::{Code, Pc};
 use super::device_runtime::DeviceRuntime;
+use super::footprint::Footprint;
 use super::launch::{Counts, LaunchSpec};
 use super::peers::Peers;
 use super::registers::{Registers, Row, Slot, Values};
@@ -54,6 +55,8 @@ pub(crate) struct Host {
     pub warnings: BTreeMap<Pc, String>,
     pub has_spun: bool,
     pub peers: Peers,
+    /// What it accesses, while other threads run blocks too or soon will.
+    pub footprint: Option<Footprint>,
 }
 
 /// A running warp, with everything that it can reach.

@@ -12,6 +12,7 @@ mod call;
 pub(crate) mod code;
 mod device_runtime;
 pub(crate) mod file;
+pub(crate) mod footprint;
 mod interleave;
 pub(crate) mod lanes;
 mod launch;
@@ -34,7 +35,7 @@ pub(crate) mod waits;
 mod warp;
 mod worker;
 
-pub(crate) use self::address::{Access, Pointer};
+pub(crate) use self::address::{Access, Direction, Pointer};
 pub(crate) use self::block::Block;
 pub use self::device_runtime::{DeviceCall, DeviceReply, DeviceRuntime};
 pub use self::launch::{Counts, LaunchSpec, Progress, Stop};

@@ -109,6 +109,7 @@ fn uniform(machine: &mut Machine, access: &Access, address: u64) -> Plan {
     }
     let window = machine.window(access, address);
     let Some(place) = window.range(address, access.bytes) else { return Plan::ByLane };
+    machine.mark_range(&window, access.direction, place, access.bytes);
     machine.record(
         access.pc,
         window.space,
@@ -164,6 +165,7 @@ fn by_register(
     else {
         return Plan::ByLane;
     };
+    machine.mark_lanes(&window, access, first, stride);
     let origin = address.wrapping_add(window.to_trace());
     let scattered =
         if local.is_some() { Plan::LocalScattered(origin as usize) } else { Plan::Scattered(first) };

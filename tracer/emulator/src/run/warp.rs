@@ -78,6 +78,10 @@ pub(super) enum Turn {
     Held,
     /// It keeps polling, and sees nothing new.
     Spun,
+    /// It took an item from a queue of its block or of the grid.
+    TookItem {
+        from_grid: bool,
+    },
     /// It has run as many instructions as it was allowed.
     Preempted,
     /// Its lanes wait for each other in different places.
@@ -237,6 +241,8 @@ impl Machine<'_> {
             Control::Watched(site) => {
                 self.watch(site)?;
                 self.park(pc + 1);
+                self.complete(step, pc, active, executed);
+                return Ok(site.ends_turn());
             }
             Control::Switch(switch) => self.switch(switch, active)?,
             Control::Call(call) => self.call(call)?,

@@ -11,6 +11,7 @@ use super::address::Window;
 use super::block::{Block, Context, Pause, cluster};
 use super::code::Pc;
 use super::device_runtime::DeviceRuntime;
+use super::footprint::Footprint;
 use super::launch::{Counts, Progress, Stop};
 use super::machine::{Host, Launch};
 use super::registers::Row;
@@ -38,6 +39,8 @@ pub(crate) struct Schedule<'a> {
     /// Whether workers must stop, because blocks turn out to wait for each other.
     pub needs_order: AtomicBool,
     pub is_parallel: bool,
+    /// Makes what each worker notes its accesses in.
+    pub footprint: &'a (dyn Fn() -> Option<Footprint> + Sync),
 }
 
 /// What a worker did.
@@ -49,6 +52,7 @@ pub(crate) struct Report {
     pub output: Vec<(u64, Vec<u8>)>,
     pub warnings: BTreeMap<Pc, String>,
     pub has_spun: bool,
+    pub footprint: Option<Footprint>,
     /// The most ticks that one block slept.
     pub slept: u64,
 }
@@ -72,7 +76,12 @@ impl<'a> Worker<'a> {
     ) -> Self {
         let Schedule { launch, textures, .. } = *schedule;
         let scratch = vec![Row::default(); launch.code.scratch_rows];
-        let host = Host { scratch, sites: vec![Window::EMPTY; launch.code.sites], ..Host::default() };
+        let host = Host {
+            scratch,
+            sites: vec![Window::EMPTY; launch.code.sites],
+            footprint: (schedule.footprint)(),
+            ..Host::default()
+        };
         let context = Context { launch, textures, runtime, host };
         Self { schedule, context, resident, spare: Vec::new(), published: Counts::default(), slept: 0 }
     }
@@ -81,8 +90,20 @@ impl<'a> Worker<'a> {
     pub fn run(mut self, allowed: u64) -> Report {
         let stop = self.run_blocks(allowed);
         self.publish();
-        let Host { counts, output, warnings, has_spun, .. } = self.context.host;
-        Report { stop, resident: self.resident, counts, output, warnings, has_spun, slept: self.slept }
+        let Host { counts, output, warnings, has_spun, mut footprint, held, .. } = self.context.host;
+        if let Some(footprint) = &mut footprint {
+            footprint.held = held.into_values().collect();
+        }
+        Report {
+            stop,
+            resident: self.resident,
+            counts,
+            output,
+            warnings,
+            has_spun,
+            footprint,
+            slept: self.slept,
+        }
     }
 
     fn run_blocks(&mut self, allowed: u64) -> Result<Stop, (u64, Fault)> {
@@ -93,7 +114,10 @@ impl<'a> Worker<'a> {
             let done = self.context.host.counts.warp_instructions;
             if self.resident.is_empty() && !self.has_blocks_left() {
                 return Ok(Stop::Finished);
-            } else if done >= allowed || schedule.needs_order.load(Ordering::Relaxed) {
+            } else if done >= allowed
+                || schedule.needs_order.load(Ordering::Relaxed)
+                || self.context.host.footprint.as_ref().is_some_and(Footprint::is_blind)
+            {
                 return Ok(Stop::Paused);
             } else if schedule.interrupt.is_some_and(|flag| flag.load(Ordering::Relaxed)) {
                 return Ok(Stop::Interrupted);
@@ -108,7 +132,8 @@ impl<'a> Worker<'a> {
                 schedule.first_fault.fetch_min(number, Ordering::Relaxed);
                 (number, fault)
             })?;
-            let has_started = matches!(pause, Pause::Stalled | Pause::Yielded) && self.let_others_run();
+            let has_started = matches!(pause, Pause::Stalled | Pause::Yielded | Pause::TookItem)
+                && self.let_others_run(pause);
             let now = self.context.host.counts.warp_instructions;
             (stalled, stalled_since) =
                 if pause == Pause::Stalled && !has_started { (stalled + 1, stalled_since) } else { (0, now) };
@@ -156,8 +181,9 @@ impl<'a> Worker<'a> {
         pause
     }
 
-    /// Sends the first cluster to the back, and starts another if every earlier one has had its turn.
-    fn let_others_run(&mut self) -> bool {
+    /// Sends the first cluster to the back, and starts another if every earlier one has had its turn, or if there
+    /// is a queue to share.
+    fn let_others_run(&mut self, pause: Pause) -> bool {
         let (launch, number) = (self.schedule.launch, self.first_cluster());
         if self.schedule.is_parallel {
             self.schedule.needs_order.store(true, Ordering::Relaxed);
@@ -167,7 +193,7 @@ impl<'a> Worker<'a> {
         let is_newest = self.first_cluster() <= number;
         let has_room =
             launch.spec.cooperative || self.resident.len() * launch.thread_indices.len() < RESIDENT_WARPS;
-        is_newest && has_room && self.start_block()
+        (is_newest || pause == Pause::TookItem) && has_room && self.start_block()
     }
 
     fn has_blocks_left(&self) -> bool {

@@ -11,6 +11,7 @@ mod memory;
 mod mutation;
 mod products;
 mod progress;
+mod races;
 mod random;
 mod resume;
 mod strays;

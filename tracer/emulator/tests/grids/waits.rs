@@ -125,3 +125,21 @@ fn a_loop_on_a_clock_becomes_its_time() {
         assert_eq!(actions(&record("", &body, 1, 64)), vec![vec![StartTimer, expected]; 2]);
     }
 }
+
+#[test]
+fn a_ticket_makes_a_lock_and_no_count() {
+    let body = "      atom.global.add.u32 %r1, [%out+4], 1;
+                WAIT: ld.volatile.global.u32 %r2, [%out]; setp.ne.u32 %p0, %r2, %r1; @%p0 bra WAIT;
+                      add.u32 %r2, %r2, 1; st.volatile.global.u32 [%out], %r2;";
+    assert_eq!(actions(&record("", body, 3, 1)), vec![vec![Lock(GATE), Unlock(GATE)]; 3]);
+}
+
+#[test]
+fn warps_and_blocks_take_the_items_of_a_queue_in_turn() {
+    let body = "NEXT: atom.global.add.u32 %r1, [%out], 1; setp.ge.u32 %p0, %r1, 960; @%p0 bra DONE;
+                      add.u32 %r0, %r0, 1; bra NEXT;
+                DONE:";
+    let recording = record("", body, 3, 64);
+    let items = Vec::from_iter((0..6).map(|warp| runs(&recording, (warp / 2, warp as usize % 2), 3)));
+    assert_eq!(items, [5; 6]);
+}

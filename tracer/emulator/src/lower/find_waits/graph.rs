@@ -1,6 +1,7 @@
 //! Short searches along a function's control flow. Each is bounded, so a pass over all reads stays linear.
 
 use std::collections::VecDeque;
+use std::ops::RangeInclusive;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::{SmallVec, smallvec};
@@ -58,6 +59,19 @@ impl<'f> Graph<'f> {
     pub fn straight_on(&self, start: usize) -> Vec<usize> {
         const LENGTH: usize = 48;
         std::iter::successors(Some(start), |&position| self.successors(position).pop()).take(LENGTH).collect()
+    }
+
+    /// The range of each loop: from a branch's target up to that branch.
+    pub fn loops(&self) -> Vec<RangeInclusive<usize>> {
+        let back = |end: usize| {
+            self.successors(end).into_iter().filter(move |&start| start <= end).map(move |start| start..=end)
+        };
+        (0..self.code.len()).flat_map(back).collect()
+    }
+
+    /// Whether a conditional branch, exit or return can both stay in a loop and leave it.
+    pub fn leaves(&self, branch: usize, range: &RangeInclusive<usize>) -> bool {
+        self.successors(branch).iter().filter(|next| range.contains(next)).count() == 1
     }
 
     /// The most steps from a failed poll back to it, if every way leads there and none changes memory.

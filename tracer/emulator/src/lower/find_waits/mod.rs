@@ -37,7 +37,23 @@ pub(super) fn run(kernel: &mut Kernel) {
             function.instructions[position].watch = Some(Box::new(watch));
         }
     }
-    let watched = || instructions(kernel).filter(|instruction| instruction.watch.is_some());
+    // With polls, blocks that took turns at a queue could wait for later ones, which a design may not hold.
+    let polls_global = |instruction: &Instruction| {
+        matches!(instruction.watch.as_deref(), Some(Watch::Poll(_)))
+            && matches!(space_of(instruction), Some(None | Some(Space::Global)))
+    };
+    if !instructions(kernel).any(polls_global) {
+        for function in &mut kernel.functions {
+            for position in queues(&function.instructions) {
+                function.instructions[position].watch = Some(Box::new(Watch::Queue));
+            }
+        }
+    }
+    let watched = || {
+        instructions(kernel).filter(|instruction| {
+            instruction.watch.as_deref().is_some_and(|watch| !matches!(watch, Watch::Queue))
+        })
+    };
     let has_timer = watched().any(Instruction::reads_clock);
     let spaces: Vec<_> = watched().filter_map(space_of).collect();
     let [global, shared] = [true, false].map(|global| {
@@ -121,6 +137,36 @@ fn readers(function: &Function) -> Vec<(usize, Watch)> {
         );
     }
     found
+}
+
+/// The atomics that count in one place until the result ends their loop, with the copies before such a loop.
+fn queues(code: &[Instruction]) -> Vec<usize> {
+    let counters =
+        || (0..code.len()).filter(|&position| counts(&code[position]) && !code[position].results.is_empty());
+    if counters().next().is_none() {
+        return Vec::new();
+    }
+    let (graph, mut addresses) = (Graph::new(code), Vec::new());
+    let loops = graph.loops();
+    for position in counters() {
+        let (address, branches) =
+            (code[position].sources[0], slice::decided_branches(code, &graph.straight_on(position)));
+        let is_fixed = |body: &[Instruction]| {
+            let moves_it = |instruction: &Instruction| {
+                instruction.writes().any(|register| Some(register) == address.register())
+            };
+            body.iter()
+                .filter(|instruction| moves_it(instruction))
+                .all(|writer| matches!(writer.opcode, Opcode::Move(_)))
+        };
+        let mut around = loops.iter().filter(|range| range.contains(&position));
+        if around.any(|range| {
+            branches.iter().any(|&branch| graph.leaves(branch, range)) && is_fixed(&code[range.clone()])
+        }) {
+            addresses.push(address);
+        }
+    }
+    counters().filter(|&position| addresses.contains(&code[position].sources[0])).collect()
 }
 
 fn poll(code: &[Instruction], slice: Slice, retry_steps: Option<u32>) -> Watch {

@@ -1,6 +1,7 @@
 //! The instructions on a path that turn its first one's results into decisions.
 
 use rustc_hash::FxHashSet;
+use warpreel_formats::trace::Space;
 
 use crate::ir::{
     Check, Compare, Control, Instruction, Integer, Memory, Move, Opcode, Operand, Register, Relation, Value,
@@ -92,7 +93,14 @@ pub(super) fn equality(code: &[Instruction], path: &[usize]) -> Option<Vec<Check
                     && !counts_down(&code[path[0]]);
                 if !is_first && instruction.results[0].register().is_some() {
                     flow.checks.push(Check::Follow { predicate: instruction.results[0], holds: true });
-                    return flow.finish().map(|(test, _)| test);
+                    // A count that is compared with a poll is a ticket.
+                    let is_poll = |check: &Check| match check {
+                        Check::Run(at) => {
+                            matches!(code[*at as usize].opcode, Opcode::Memory(Memory::Load(load)) if load.is_strong())
+                        }
+                        _ => false,
+                    };
+                    return flow.finish().map(|(test, _)| test).filter(|test| !test.iter().any(is_poll));
                 }
             }
             Opcode::Integer(Integer::Add { .. } | Integer::Subtract { .. })
@@ -105,6 +113,24 @@ pub(super) fn equality(code: &[Instruction], path: &[usize]) -> Option<Vec<Check
         }
     }
     None
+}
+
+/// The branches on a path that its first instruction's results decide, unless a poll has a say too.
+pub(super) fn decided_branches(code: &[Instruction], path: &[usize]) -> Vec<usize> {
+    let (mut flow, mut branches) = (Flow::new(code, path[0]), Vec::new());
+    for &position in &path[1..] {
+        let instruction = &code[position];
+        match instruction.opcode {
+            Opcode::Control(Control::Branch { .. } | Control::Exit | Control::Return) => {
+                branches.extend(instruction.guard.filter(|guard| flow.reaches(guard)).map(|_| position));
+            }
+            Opcode::Memory(Memory::Load(load)) if load.is_strong() && load.space != Some(Space::Shared) => {
+                break;
+            }
+            _ => flow.step(position),
+        }
+    }
+    branches
 }
 
 fn counts_down(atomic: &Instruction) -> bool {

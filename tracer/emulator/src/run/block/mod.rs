@@ -83,6 +83,8 @@ pub(super) enum Pause {
     Preempted,
     /// It has run for long, and may be waiting for another block.
     Yielded,
+    /// It took an item from the grid's queue, and the next is another block's.
+    TookItem,
     /// All its warps wait for something outside it.
     Stalled,
 }
@@ -132,7 +134,12 @@ impl Block {
                     let phase = &mut self.state.barriers[usize::from(self.state.latest_barrier)];
                     phase.try_complete(self.live, &mut self.warps);
                 }
-                Turn::Spun | Turn::Preempted | Turn::Held => {}
+                Turn::TookItem { from_grid: true } => {
+                    (self.idle_turns, self.has_progressed) = (0, true);
+                    self.next_warp();
+                    return Ok(Pause::TookItem);
+                }
+                Turn::Spun | Turn::Preempted | Turn::Held | Turn::TookItem { .. } => {}
             }
             if let Some(pause) = self.end_turn(context.launch, progressed, peers) {
                 return Ok(pause);

@@ -45,7 +45,7 @@ pub(super) enum PassKind {
     Ticket,
 }
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(super) struct Word {
     pub address: u64,
     pub writes: Vec<Write>,
@@ -57,7 +57,7 @@ pub(super) struct Word {
     written_at: usize,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Log {
     /// In order of first use, which numbers the gates.
     pub words: Vec<Word>,

@@ -19,7 +19,7 @@ pub(crate) enum BarrierEvent {
     Passed,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Signals {
     count: u64,
     /// The count at which the latest phase completed.

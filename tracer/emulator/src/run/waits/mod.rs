@@ -34,7 +34,7 @@ pub(crate) struct Waits {
     shared: OnceLock<[Mutex<FxHashMap<u64, BlockWaits>>; SHARDS]>,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct BlockWaits {
     log: Log,
     /// By their offsets, which are also the numbers of their gates.
@@ -66,6 +66,13 @@ impl Waits {
     fn in_block<T>(&self, block: u64, action: impl FnOnce(&mut BlockWaits) -> T) -> T {
         let shards = self.shared.get_or_init(|| std::array::from_fn(|_| Mutex::default()));
         action(lock(&shards[block as usize % SHARDS]).entry(block).or_default())
+    }
+
+    /// A copy of what it has for blocks, which is all that a kernel has if it may run on several threads.
+    pub fn copy_of_blocks(&self) -> Self {
+        let shared =
+            self.shared.get().map(|shards| shards.each_ref().map(|shard| Mutex::new(lock(shard).clone())));
+        Self { shared: shared.map_or_else(OnceLock::new, OnceLock::from), ..Self::default() }
     }
 
     /// Adds the waits through a block's shared memory, before the block goes to the trace.

@@ -9,6 +9,7 @@ use super::{Failed, lock};
 use crate::fault::Executed;
 use crate::run::address::{Direction, Location};
 use crate::run::registers::Values;
+use crate::run::warp::Turn;
 use crate::run::{Machine, Pointer};
 
 pub(crate) struct Site {
@@ -38,6 +39,7 @@ pub(crate) enum Subject {
 pub(crate) enum Role {
     Poll { test: Test, retry_steps: Option<u32>, has_ticket: bool },
     Count(Test),
+    Queue,
     Write { is_strong: bool },
     Timer,
 }
@@ -68,14 +70,24 @@ struct Touch {
 
 type Touches = SmallVec<[Touch; 4]>;
 
+impl Site {
+    /// How the warp's turn ends after it, if it does.
+    #[inline]
+    pub(in crate::run) fn ends_turn(&self) -> Option<Turn> {
+        let is_own = matches!(self.subject, Subject::Memory { space: Some(Space::Shared), .. });
+        matches!(self.role, Role::Queue).then_some(Turn::TookItem { from_grid: !is_own })
+    }
+}
+
 impl Machine<'_> {
     /// Runs the current instruction, which is a site.
     #[inline(never)]
     pub(in crate::run) fn watch(&mut self, site: &Site) -> Executed {
         let operations = self.code().operations_of(self.pc..self.pc + 1);
         let retry_steps = if let Role::Poll { retry_steps, .. } = site.role { retry_steps } else { None };
-        if matches!(site.role, Role::Poll { .. })
-            && !self.begin_poll(retry_steps.is_some(), matches!(site.subject, Subject::Clock { .. }))
+        if matches!(site.role, Role::Queue)
+            || matches!(site.role, Role::Poll { .. })
+                && !self.begin_poll(retry_steps.is_some(), matches!(site.subject, Subject::Clock { .. }))
         {
             return self.operate(operations);
         }
@@ -110,7 +122,7 @@ impl Machine<'_> {
                 }
             }
             Role::Count(test) if !touches.is_empty() => self.count(test, &touches),
-            Role::Count(_) | Role::Write { .. } => {}
+            Role::Count(_) | Role::Queue | Role::Write { .. } => {}
             Role::Timer => {
                 self.warp.polling.timer = Some(self.clock());
                 self.sync(SyncAction::StartTimer);
