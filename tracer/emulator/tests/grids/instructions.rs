@@ -102,7 +102,7 @@ fn each_kind_of_instruction_has_its_class() {
 #[test]
 fn what_is_not_understood_is_refused_by_name() {
     for (statement, message) in [
-        ("wgmma.fence.sync.aligned", "`wgmma` is not supported"),
+        ("tcgen05.fence::before_thread_sync", "`tcgen05` is not supported"),
         ("add.rn.s32 d, a, b", ".rn"),
         ("add.sat.f64 d, a, b", ".sat"),
         ("add.future.f32 d, a, b", ".future"),

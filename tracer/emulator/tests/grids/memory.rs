@@ -17,7 +17,7 @@ fn accesses(recording: &Recording) -> Vec<(Space, u64)> {
 }
 
 #[test]
-fn allocations_follow_each_other_and_freed_space_is_not_reused() {
+fn allocations_follow_each_other_until_freed_space_is_recycled() {
     let memory = Memory::new(1024);
     let first = memory.allocate(1, AllocationKind::Device).unwrap();
     memory.free(first.pointer()).unwrap();
@@ -27,7 +27,9 @@ fn allocations_follow_each_other_and_freed_space_is_not_reused() {
         [first.pointer(), managed.canonical(), last.pointer()],
         [0xC000_0000, 0xC000_0100, 0xC000_0300]
     );
-    assert_eq!(managed.pointer(), managed.host() as u64);
+    memory.write(managed.pointer(), &[7]).unwrap();
+    // SAFETY: the pointer of managed memory is valid on the host.
+    assert_eq!(unsafe { (managed.pointer() as *const u8).read() }, 7);
     assert_eq!(memory.allocate(1, AllocationKind::Device).unwrap_err().kind, FaultKind::OutOfMemory);
     assert!(memory.write(last.pointer() + 511, &[0; 2]).is_err());
 }
