@@ -124,6 +124,8 @@ pub struct Device {
     pub capability: Option<u32>,
     /// Streaming multiprocessors.
     pub sm_count: u32,
+    /// The groups that they form, NVIDIA's GPCs. A cluster runs within one.
+    pub sm_groups: u32,
     /// What each has.
     pub sm: SmCapacity,
     /// Whether a block may have all the registers that go with the capability, though `sm` has fewer.
@@ -148,6 +150,7 @@ impl Default for Device {
             name: "warpreel".into(),
             capability: None,
             sm_count: 15,
+            sm_groups: 4,
             sm: SmCapacity {
                 threads: 1536,
                 blocks: 8,

@@ -2,7 +2,9 @@
 
 use warpreel_formats::config::Config;
 use warpreel_formats::recording::Device;
-use warpreel_timing::design::{ClockConfig, DeviceConfig, DramConfig, L2Config, SmConfig, sm_capacity};
+use warpreel_timing::design::{
+    ClockConfig, DeviceConfig, DramConfig, L2Config, LaunchConfig, SmConfig, sm_capacity,
+};
 
 /// The device of a design. Unless the user named it, what they left of a block's limits follows the capability.
 pub(super) fn of(config: &Config, is_named: bool) -> Device {
@@ -12,6 +14,7 @@ pub(super) fn of(config: &Config, is_named: bool) -> Device {
     Device {
         capability,
         sm_count: SmConfig::of(config).count,
+        sm_groups: LaunchConfig::of(config).sm_groups,
         sm,
         registers_follow_capability: !is_named && sm.registers == default.sm.registers,
         shared_follows_capability: !is_named && sm.shared_bytes == default.sm.shared_bytes,

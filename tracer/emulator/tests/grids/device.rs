@@ -131,7 +131,9 @@ impl Device {
         let mut writer = TraceWriter::create(&path, &Origin::default()).unwrap();
         let kernel = writer.kernel(&self.kernel.describe().unwrap()).unwrap();
         let LaunchSpec { grid, block, .. } = self.spec(blocks, threads);
-        let launch = writer.begin_launch(&Launch { kernel, grid, block, ..Default::default() }).unwrap();
+        let cluster = self.kernel.info().bounds.required_cluster.map(Dim3).unwrap_or_default();
+        let launch =
+            writer.begin_launch(&Launch { kernel, grid, block, cluster, ..Default::default() }).unwrap();
         let mut grid = self.grid(blocks, threads);
         run(&mut grid, &launch);
         let is_whole = grid.counts().blocks == u64::from(blocks);

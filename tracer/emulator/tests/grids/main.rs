@@ -2,6 +2,7 @@
 
 mod barriers;
 mod calls;
+mod clusters;
 mod control_flow;
 mod description;
 mod device;

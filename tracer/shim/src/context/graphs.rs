@@ -290,6 +290,20 @@ pub(crate) fn set_task(context: &Context, node: Node, task: Task) -> Result {
     Ok(())
 }
 
+/// Sets an attribute of a kernel node, unless the launch would then be refused.
+pub(crate) fn set_attribute(context: &Context, node: Node, id: u32, value: [u64; 8]) -> Result {
+    let state = &mut *context.state();
+    let NodeState { task: Task::Launch(launch), attributes, .. } = state.graphs.node(node)? else {
+        return Err(Error::InvalidValue);
+    };
+    let mut changed = launch.clone();
+    changed.set_attribute(id, value)?;
+    changed.check(&mut state.modules)?;
+    attributes.insert(id, value);
+    // In place, since the program may hold pointers to its arguments.
+    launch.set_attribute(id, value)
+}
+
 /// The nodes of a graph that `wanted` picks, oldest first.
 pub(crate) fn nodes(
     context: &Context,

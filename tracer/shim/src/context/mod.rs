@@ -6,6 +6,7 @@
 
 pub(crate) mod arrays;
 pub(crate) mod capture;
+pub(crate) mod clusters;
 pub(crate) mod events;
 pub(crate) mod executables;
 pub(crate) mod graphs;

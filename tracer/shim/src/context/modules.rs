@@ -8,18 +8,17 @@ use std::sync::Arc;
 use warpreel_emulator::Kernel;
 use warpreel_formats::trace::{AllocationKind, Awaited};
 
+use super::clusters::ClusterAttributes;
 use super::handles::Table;
 use super::{Allocation, Context, Function, MemoryKind, Module};
 use crate::code::{Code, LoadError};
 use crate::device::{self, attributes, sm};
 use crate::error::{Error, Result, valid};
 use crate::image::Image;
-use crate::process::unsupported;
 
 /// The attributes of a kernel that a program can set, by CUDA's numbers.
 const MAX_DYNAMIC_SHARED_BYTES: u32 = 8;
 const PREFERRED_CARVEOUT: u32 = 9;
-const CLUSTER_ATTRIBUTES: Range<u32> = 10..16;
 
 struct ModuleState {
     code: Arc<Code>,
@@ -36,6 +35,7 @@ pub(super) struct FunctionState {
     pub carveout: Option<u8>,
     /// By CUDA's number.
     pub cache_config: u32,
+    pub clusters: ClusterAttributes,
     /// Whether it is known that we can run it.
     lowered: bool,
 }
@@ -55,6 +55,7 @@ pub(crate) struct FunctionInfo {
     pub max_dynamic_shared_bytes: u32,
     /// The share of L1 that it would like as shared memory, in percent; -1 for no wish.
     pub carveout: i32,
+    pub clusters: ClusterAttributes,
 }
 
 #[derive(Default)]
@@ -101,6 +102,7 @@ impl Modules {
             name: CString::new(name).unwrap_or_default(),
             max_dynamic_shared_bytes: device::DEFAULT_SHARED_BYTES
                 .saturating_sub(kernel.info().static_shared_bytes),
+            clusters: ClusterAttributes::of(kernel.info().bounds),
             kernel,
             carveout: None,
             cache_config: 0,
@@ -121,9 +123,7 @@ impl Modules {
                 self.largest_shared_request = self.largest_shared_request.max(allowed);
             }
             PREFERRED_CARVEOUT => function.carveout = carveout(value)?,
-            _ if CLUSTER_ATTRIBUTES.contains(&id) && value <= 1 => {}
-            _ if CLUSTER_ATTRIBUTES.contains(&id) => return Err(unsupported("a cluster of thread blocks")),
-            _ => return Err(Error::InvalidValue),
+            _ => function.clusters.set(function.kernel.info().bounds, id, value)?,
         }
         Ok(())
     }
@@ -210,7 +210,7 @@ pub(crate) fn parameters(context: &Context, function: Function) -> Result<Vec<Ra
 
 pub(crate) fn function_info(context: &Context, function: Function) -> Result<FunctionInfo> {
     let state = context.state();
-    let &FunctionState { module, ref code, ref kernel, max_dynamic_shared_bytes, carveout, .. } =
+    let &FunctionState { module, ref code, ref kernel, max_dynamic_shared_bytes, carveout, clusters, .. } =
         state.modules.function(function)?;
     let info = kernel.info();
     Ok(FunctionInfo {
@@ -223,6 +223,7 @@ pub(crate) fn function_info(context: &Context, function: Function) -> Result<Fun
         capability: info.capability,
         max_dynamic_shared_bytes,
         carveout: carveout.map_or(-1, i32::from),
+        clusters,
     })
 }
 

@@ -327,10 +327,16 @@ impl<'a, 'f> Calls<'a, 'f> {
         ensure(device::accepts_shape(grid, block) && fits && is_within_bounds, Error::InvalidConfiguration)?;
         self.family.environment.code.check_registers(&kernel, block.count())?;
         ensure(call.name.contains("CDP2") || self.depth + 1 < MAX_DEPTH, Error::LaunchMaxDepthExceeded)?;
+        let cluster = info.bounds.required_cluster.map(Dim3);
+        let divides = |cluster: Dim3| {
+            grid.0.iter().zip(cluster.0).all(|(blocks, extent)| blocks.is_multiple_of(extent))
+        };
+        ensure(cluster.map_or(!info.bounds.needs_cluster, divides), Error::InvalidClusterSize)?;
         Ok(GridRequest {
             kernel: Some(pointer),
             grid,
             block,
+            cluster,
             shared_bytes: shared_bytes as u32,
             arguments: vec![0; info.parameter_bytes as usize],
             cache_preference: cache_preference(self.family.environment.cache_config)?,

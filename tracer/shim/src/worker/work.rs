@@ -112,6 +112,10 @@ pub(crate) struct GridRequest {
     pub kernel: Option<u64>,
     pub grid: Dim3,
     pub block: Dim3,
+    #[serde(default)]
+    pub cluster: Option<Dim3>,
+    #[serde(default)]
+    pub programmatic: bool,
     pub shared_bytes: u32,
     pub arguments: Vec<u8>,
     pub cooperative: bool,

@@ -9,7 +9,8 @@ use super::{after_init, in_context};
 use crate::api::abi::aliases;
 use crate::api::abi::{In, Out, entry_points};
 use crate::api::arguments;
-use crate::api::runtime::kernels::{LaunchAttribute, launch_with_attributes};
+use crate::api::runtime::kernels::{LaunchAttribute, cluster_occupancy, launch_with_attributes};
+use crate::context::clusters::{self, Occupancy};
 use crate::context::{Context, Function, Launch, Module, Stream, launch, modules, questions};
 use crate::device::attributes::SM_COUNT;
 use crate::device::capability;
@@ -74,9 +75,18 @@ fn attribute(function: Function, id: u32) -> Result<u32> {
         6 => capability::current(),
         8 => info.max_dynamic_shared_bytes,
         9 => info.carveout as u32,
-        7 | 10..=17 => 0, // The cache mode, and clusters.
+        clusters::MUST_BE_SET..=clusters::POLICY => info.clusters.get(id),
+        7 | 16 | 17 => 0, // The cache mode, and features of later GPUs.
         _ => return Err(Error::InvalidValue),
     })
+}
+
+fn fit_clusters(function: Function, config: In<Config>) -> Result<Occupancy> {
+    let Config { shape: Shape { grid, block, shared_bytes }, attributes, attribute_count, .. } =
+        config.get()?;
+    let (grid, block, shared_bytes) = (Dim3(grid), Dim3(block), shared_bytes.into());
+    let launch = Launch { function, grid, block, shared_bytes, ..Launch::default() };
+    cluster_occupancy(launch, &attributes.to_vec(attribute_count as usize)?)
 }
 
 /// The size of block that puts most threads on an SM, and how many such blocks the device holds.
@@ -138,6 +148,14 @@ entry_points! { via after_init;
 entry_points! { via in_context;
     fn cuOccupancyMaxActiveBlocksPerMultiprocessor(blocks: Out<u32>, function: Function, threads: u32, shared_bytes: u64) {
         blocks.set(modules::occupancy(Context::live()?, function, threads, shared_bytes)?)
+    }
+
+    fn cuOccupancyMaxActiveClusters(clusters: Out<u32>, function: Function, config: In<Config>) {
+        clusters.set(fit_clusters(function, config)?.clusters)
+    }
+
+    fn cuOccupancyMaxPotentialClusterSize(blocks: Out<u32>, function: Function, config: In<Config>) {
+        blocks.set(fit_clusters(function, config)?.largest)
     }
 
     fn cuOccupancyAvailableDynamicSMemPerBlock(bytes: Out<u64>, function: Function, blocks: u32, threads: u32) {

@@ -6,7 +6,6 @@ use super::graph_parameters::{
 };
 use super::{call, context, version};
 use crate::api::abi::{In, Out, Word, entry_points};
-use crate::context::launch::{COOPERATIVE, PRIORITY};
 use crate::context::{Branching, Condition, Event, Executable, Graph, Node, Task, executables, graphs};
 use crate::error::{Error, Result};
 use crate::host::Pointer;
@@ -99,10 +98,7 @@ fn describe_any(node: Node, out: AnyParameters) -> Result {
 }
 
 fn set_attribute(node: Node, id: u32, value: [u64; 8]) -> Result {
-    graphs::node(context()?, node, |node| {
-        let Task::Launch(launch) = &mut node.task else { return Err(Error::InvalidValue) };
-        launch.set_attribute(id, value).map(|()| _ = node.attributes.insert(id, value))
-    })
+    graphs::set_attribute(context()?, node, id, value)
 }
 
 fn add_any(
@@ -176,9 +172,10 @@ entry_points! { via call;
     }
     fn cudaGraphKernelNodeGetAttribute(node: Node, id: u32, out: Out<[u64; 8]>) {
         graphs::node(context()?, node, |node| match &node.task {
-            Task::Launch(launch) if id == COOPERATIVE => out.cast().set(u32::from(launch.cooperative)),
-            Task::Launch(launch) if id == PRIORITY => out.cast().set(launch.priority.unwrap_or(0)),
-            Task::Launch(_) => out.set(node.attributes.get(&id).copied().unwrap_or_default()),
+            Task::Launch(launch) => match launch.attribute(id) {
+                Some(words) => out.cast().set_all(&words),
+                None => out.set(node.attributes.get(&id).copied().unwrap_or_default()),
+            },
             _ => Err(Error::InvalidValue),
         })
     }

@@ -4,6 +4,7 @@ use std::cell::RefCell;
 
 use super::{call, context, only_device, registry, version};
 use crate::api::abi::{CDim3, In, Out, entry_points};
+use crate::context::clusters::{self, ClusterAttributes, Occupancy};
 use crate::context::{Event, Function, Launch, Stream, events, launch, modules};
 use crate::device;
 use crate::error::{Error, Result, valid};
@@ -122,6 +123,20 @@ pub(crate) fn launch_with_attributes(
     to_record.into_iter().try_for_each(|event| events::record(context()?, event, stream, 0))
 }
 
+/// How the clusters of a launch with these attributes fit the device.
+pub(crate) fn cluster_occupancy(mut launch: Launch, attributes: &[LaunchAttribute]) -> Result<Occupancy> {
+    attributes.iter().try_for_each(|attribute| launch.set_attribute(attribute.id, attribute.value))?;
+    clusters::occupancy(context()?, &launch)
+}
+
+fn fit_clusters(function: Pointer, configuration: In<ExtendedConfiguration>) -> Result<Occupancy> {
+    let ExtendedConfiguration { basic, attributes, attribute_count } = configuration.get()?;
+    let (function, Configuration { grid, block, shared_bytes, .. }) = (registry::function(function)?, basic);
+    let launch =
+        Launch { function, grid: grid.into(), block: block.into(), shared_bytes, ..Launch::default() };
+    cluster_occupancy(launch, &attributes.to_vec(attribute_count as usize)?)
+}
+
 fn occupancy(out: Out<u32>, function: Pointer, threads: u32, shared_bytes: u64) -> Result {
     out.set(modules::occupancy(context()?, registry::function(function)?, threads, shared_bytes)?)
 }
@@ -172,8 +187,9 @@ entry_points! { via call;
     fn cudaFuncGetAttributes(out: Out<FunctionAttributes>, function: Pointer) {
         let info = modules::function_info(context()?, registry::function(function)?)?;
         if version::linked() >= 12_000 {
-            // The fields about clusters follow.
+            // The fields about clusters follow, and then reserved ones.
             out.cast().set([0u8; 144])?;
+            out.offset(1).cast::<ClusterAttributes>().set(info.clusters)?;
         }
         out.set(FunctionAttributes {
             static_shared_bytes: info.static_shared_bytes.into(),
@@ -200,6 +216,12 @@ entry_points! { via call;
     }
     fn cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags(out: Out<u32>, function: Pointer, threads: u32, shared_bytes: u64, flags: u32) {
         valid(flags <= 1).and_then(|()| occupancy(out, function, threads, shared_bytes))
+    }
+    fn cudaOccupancyMaxActiveClusters(out: Out<u32>, function: Pointer, configuration: In<ExtendedConfiguration>) {
+        out.set(fit_clusters(function, configuration)?.clusters)
+    }
+    fn cudaOccupancyMaxPotentialClusterSize(out: Out<u32>, function: Pointer, configuration: In<ExtendedConfiguration>) {
+        out.set(fit_clusters(function, configuration)?.largest)
     }
     fn cudaOccupancyAvailableDynamicSMemPerBlock(out: Out<u64>, function: Pointer, blocks: u32, threads: u32) {
         out.set(modules::available_shared_bytes(context()?, registry::function(function)?, blocks, threads)?)

@@ -145,7 +145,7 @@ impl<'a> Family<'a> {
         let mut counters = worker.counters();
         let index = resumed.unwrap_or(counters.launches);
         let spec = LaunchSpec {
-            cluster: None,
+            cluster: request.cluster,
             grid: request.grid,
             block: request.block,
             dynamic_shared_bytes: request.shared_bytes,
@@ -196,10 +196,11 @@ impl<'a> Family<'a> {
             parameter_bytes: request.arguments.len() as u32,
             cache_preference: request.cache_preference,
             cooperative: request.cooperative,
+            cluster: request.cluster.unwrap_or_default(),
+            programmatic: request.programmatic,
             priority: self.environment.priority,
             carveout: self.environment.carveout.filter(|_| request.parent.is_none()),
             parent,
-            ..Launch::default()
         }
     }
 
