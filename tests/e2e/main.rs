@@ -11,6 +11,7 @@ mod faults;
 mod features;
 mod files;
 mod first_release;
+mod hopper;
 mod instructions;
 mod libraries;
 mod manual;

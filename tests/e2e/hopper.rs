@@ -1,0 +1,73 @@
+//! Programs over Hopper's instructions print what an H100 printed, and their traces replay.
+
+use std::fs;
+
+use crate::support::{Ran, Sandbox, program, repository};
+
+fn check(name: &str) -> Ran {
+    let sandbox = Sandbox::new();
+    let ran = sandbox.record("--config h100 -o t.reel", program(&format!("hopper/{name}")), &[]);
+    let ran = ran.matches(&format!("hopper/expected/{name}.txt"));
+    sandbox.run("verify t.reel").succeeds();
+    let recorded = sandbox.run("inspect t.reel --json -").json();
+    let replayed = sandbox.run("replay t.reel --config h100 --json -").json();
+    assert_eq!(replayed["total"]["thread_instructions"], recorded["total"]["thread_instructions"]);
+    ran
+}
+
+macro_rules! programs {
+    ($($name:ident)*) => {$(
+        #[test]
+        fn $name() {
+            let stderr = check(stringify!($name)).stderr;
+            assert!(!stderr.contains("PTX line"), "{stderr}");
+        }
+    )*};
+}
+
+programs! {
+    wgmma_types wgmma_layouts wgmma_rounding wgmma_sparse wgmma_descriptors wgmma_extremes
+    tma_load tma_store tma_multicast tma_transpose tma_im2col tma_layouts bulk_values
+    cluster_basics cluster_memory cluster_stencil dependent_launch gemm_specialised gemm_multicast
+}
+
+#[test]
+fn a_refused_tensor_map_names_the_argument() {
+    let stderr = check("tensor_maps").stderr;
+    for cause in [
+        "cuTensorMapEncodeTiled fails: globalStrides[1] is 0x8, and must be a multiple of 16",
+        "boxDim[0] makes rows of 64 bytes, and the swizzle spans only 32",
+        "cuTensorMapEncodeIm2col fails: pixelBoxUpperCorner[1] is 128, and must be from -128 to 127",
+    ] {
+        assert!(stderr.contains(cause), "{cause:?} is not in {stderr}");
+    }
+}
+
+#[test]
+fn a_refused_cluster_names_the_cause() {
+    let stderr = check("cluster_launch").stderr;
+    for cause in [
+        "1x2x1 does not divide the grid of 8x1x1 blocks",
+        "9x1x1 is more than 8 blocks, which needs cudaFuncAttributeNonPortableClusterSizeAllowed",
+        "the launch asks for 4x1x1 blocks, and the kernel requires 2x2x1",
+    ] {
+        assert!(stderr.contains(cause), "{cause:?} is not in {stderr}");
+    }
+}
+
+#[test]
+fn a_misuse_is_the_error_of_hardware_and_names_its_line() {
+    let (sandbox, faults) = (Sandbox::new(), program("hopper/faults"));
+    for expected in
+        fs::read_to_string(repository("tests/programs/hopper/expected/faults.txt")).unwrap().lines()
+    {
+        let name = expected.split_once(':').unwrap().0;
+        let ran = sandbox.record("--config h100 --no-trace", &faults, &[name]);
+        assert_eq!(ran.stdout.trim_end(), expected, "{}", ran.stderr);
+        if expected.contains("cudaError") {
+            ran.fails_with("PTX line");
+        } else {
+            ran.succeeds();
+        }
+    }
+}
