@@ -39,6 +39,8 @@ section! {
         copies_bypass_memory: bool = false;
         /// Emptying the L2 drops its dirty lines.
         flush_drops_dirty_lines: bool = false;
+        /// Write-backs that DRAM serves after their launch has ended count for the next.
+        next_launch_pays_write_backs: bool = false;
         /// An SM runs one launch at a time, and streams have no priorities.
         one_launch_per_sm: bool = false;
     }

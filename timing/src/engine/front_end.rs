@@ -349,6 +349,7 @@ impl<'a> FrontEnd<'a> {
     /// Notes that all that a launch's blocks did is over before cycle `now`.
     fn retire_blocks(&mut self, index: u64, now: Cycle) -> Result<(), ReplayError> {
         if let Some(slot) = self.launches.end_blocks(index) {
+            self.machine.partitions.iter().for_each(|partition| lock(partition).settle(slot));
             self.ledger.charge_memory(self.machine, slot, index);
             self.machine.partitions.iter().for_each(|partition| lock(partition).end_launch(slot));
             self.launches.are_held = false;

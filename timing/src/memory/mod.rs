@@ -177,6 +177,11 @@ impl Partition {
         self.channel.idle_since().filter(|_| self.slices.iter().all(|slice| slice.next_request_at() == NEVER))
     }
 
+    /// Charges a launch that ends for the write-backs that DRAM has not served yet.
+    pub(crate) fn settle(&mut self, launch: LaunchSlot) {
+        self.channel.settle(launch, self.slices.iter_mut().flat_map(Slice::misses));
+    }
+
     /// Counts for a new launch in this slot from here on.
     pub(crate) fn end_launch(&mut self, launch: LaunchSlot) {
         self.slices.iter_mut().for_each(|slice| *slice.accesses.of(launch) = 0);

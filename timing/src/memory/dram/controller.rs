@@ -8,9 +8,10 @@ use warpreel_formats::config::{Config, ConfigError};
 use super::banks::{Banks, MAX_BANKS};
 use super::scheduler::{DramScheduler, IdleBank};
 use super::standard::{Command, Refresh, burst_cycles, burst_grain, gddr5};
-use super::{Counts, DramRequest};
+use super::{Counts, Debt, DramCounters, DramRequest};
 use crate::compat::CompatConfig;
 use crate::memory::dram::keys::DramConfig;
+use crate::message::LaunchSlot;
 use crate::{NEVER, Registry};
 
 /// The request that a bank works on.
@@ -22,6 +23,20 @@ struct Service {
     bytes_left: u32,
     /// The most that one of them covers.
     per_command: u32,
+}
+
+impl Service {
+    /// If it is a write-back of a launch that ends, gives it that debt, and charges what is left of it if it is paid.
+    fn settle(&mut self, launch: LaunchSlot, debt: Debt, counts: &mut DramCounters) {
+        let request = &mut self.request;
+        if request.is_write && (request.launch, request.debt) == (launch, Debt::Open) {
+            request.debt = debt;
+            if debt == Debt::Paid {
+                counts.writes += u64::from(self.bytes_left.div_ceil(self.per_command));
+                counts.write_bytes += u64::from(self.bytes_left);
+            }
+        }
+    }
 }
 
 pub(super) struct Controller {
@@ -55,6 +70,8 @@ pub(super) struct Controller {
     refresh_due: u64,
     /// Whether a copy takes every second burst.
     pub(super) is_shared: bool,
+    /// What becomes of a write-back that outlasts its launch.
+    late_debt: Debt,
     /// Column commands so far.
     bursts: u64,
 }
@@ -96,6 +113,11 @@ impl Controller {
             next_refresh: first_refresh,
             refresh_due: first_refresh,
             is_shared: false,
+            late_debt: if CompatConfig::of(config).next_launch_pays_write_backs {
+                Debt::Inherited
+            } else {
+                Debt::Paid
+            },
             bursts: 0,
         })
     }
@@ -176,6 +198,32 @@ impl Controller {
         *due = self.banks.earliest(bank, command).min(*due);
     }
 
+    /// The most bytes of a request that one column command covers.
+    #[inline(always)]
+    fn per_command(&self, request: &DramRequest) -> u32 {
+        let bursts = self.bursts_of[usize::from(request.scattered & 15)];
+        if bursts > 1 { u32::from(request.bytes).div_ceil(bursts.into()) } else { u32::MAX }
+            .min(self.burst_bytes)
+    }
+
+    /// Settles a request that no bank has begun, if it is a write-back of a launch that ends.
+    pub(super) fn settle(&self, request: &mut DramRequest, launch: LaunchSlot, counts: &mut DramCounters) {
+        let (bytes_left, per_command) = (request.bytes.into(), self.per_command(request));
+        let mut service = Service { request: *request, next: Command::Write, bytes_left, per_command };
+        service.settle(launch, self.late_debt, counts);
+        request.debt = service.request.debt;
+    }
+
+    /// Settles all that it holds.
+    pub(super) fn settle_own(&mut self, launch: LaunchSlot, counts: &mut DramCounters) {
+        for bank in in_rotation(self.awaited, 0) {
+            let mut waiting = std::mem::take(&mut self.waiting[bank]);
+            waiting.iter_mut().for_each(|request| self.settle(request, launch, counts));
+            self.waiting[bank] = waiting;
+        }
+        in_rotation(self.busy, 0).for_each(|bank| self.serving[bank].settle(launch, self.late_debt, counts));
+    }
+
     /// Gives one idle bank a request.
     #[inline(always)]
     fn pick(&mut self, now: u64, counts: &mut Counts) {
@@ -198,16 +246,19 @@ impl Controller {
             self.may_pick = self.awaited & !self.busy != 0;
 
             let next = self.banks.next_command(number, request.row, request.is_write);
-            let (bytes_left, bursts) =
-                (u32::from(request.bytes), self.bursts_of[usize::from(request.scattered & 15)]);
-            let per_command = if bursts > 1 { bytes_left.div_ceil(bursts.into()) } else { u32::MAX };
-            self.serving[number] =
-                Service { request, next, bytes_left, per_command: per_command.min(self.burst_bytes) };
+            self.serving[number] = Service {
+                request,
+                next,
+                bytes_left: request.bytes.into(),
+                per_command: self.per_command(&request),
+            };
             self.need(number, next);
-            let counts = counts.of(request.launch);
-            counts.requests += 1;
-            counts.row_hits += u64::from(next.is_column());
-            counts.queue_cycles += now - request.since;
+            if request.debt != Debt::Paid {
+                let counts = counts.of(request.launch);
+                counts.requests += 1;
+                counts.row_hits += u64::from(next.is_column());
+                counts.queue_cycles += now - request.since;
+            }
             return;
         }
     }
@@ -265,7 +316,8 @@ impl Controller {
         let Service { request, next, .. } = &mut self.serving[bank];
         self.banks.issue(bank, *next, request.row, now);
         let counts = counts.of(request.launch);
-        *(if *next == Command::Activate { &mut counts.activates } else { &mut counts.precharges }) += 1;
+        *(if *next == Command::Activate { &mut counts.activates } else { &mut counts.precharges }) +=
+            u64::from(request.debt != Debt::Paid);
         self.needing[*next as usize] &= !(1 << bank);
         *next = self.banks.next_command(bank, request.row, request.is_write);
         self.need(bank, self.serving[bank].next);
@@ -284,11 +336,14 @@ impl Controller {
         let bytes = (*per_command).min(*bytes_left);
         *bytes_left -= bytes;
         let counts = counts.of(request.launch);
-        counts.busy_cycles += self.burst_cycles;
         if request.is_write {
-            counts.writes += 1;
-            counts.write_bytes += u64::from(bytes);
+            counts.busy_cycles += if request.debt == Debt::Open { self.burst_cycles } else { 0 };
+            if request.debt != Debt::Paid {
+                counts.writes += 1;
+                counts.write_bytes += u64::from(bytes);
+            }
         } else {
+            counts.busy_cycles += self.burst_cycles;
             counts.reads += 1;
             counts.read_bytes += u64::from(bytes);
         }

@@ -45,6 +45,10 @@ impl DelayLine {
         self.requests.len()
     }
 
+    pub(super) fn iter_mut(&mut self) -> impl Iterator<Item = &mut DramRequest> {
+        self.requests.iter_mut()
+    }
+
     /// Returns whether the request takes a place of its own.
     #[inline(always)]
     pub(super) fn push(&mut self, request: DramRequest) -> bool {

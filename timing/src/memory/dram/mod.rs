@@ -93,6 +93,18 @@ impl Completion {
     }
 }
 
+/// Who pays for a request. A write-back can outlast the launch that caused it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Debt {
+    /// Its launch, as it is served.
+    #[default]
+    Open,
+    /// Its launch did, as it ended.
+    Paid,
+    /// The launch that has the slot next, though not for its time on the bus.
+    Inherited,
+}
+
 /// A read or a write within one row of one bank.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct DramRequest {
@@ -108,6 +120,7 @@ pub struct DramRequest {
     pub(crate) since: u64,
     pub(crate) completion: Completion,
     pub(crate) riders: Riders,
+    pub(crate) debt: Debt,
     pub(crate) launch: LaunchSlot,
     /// The low bits of its first sector's number in the channel.
     pub(crate) sector: u16,
@@ -190,6 +203,20 @@ impl Channel {
     pub(crate) fn share(&mut self, with_copy: bool) -> u64 {
         self.controller.is_shared = with_copy;
         self.controller.bus_cycles()
+    }
+
+    /// Charges a launch that ends for the write-backs that it leaves here, and in the queues that lead here.
+    pub(crate) fn settle<'a>(
+        &mut self,
+        launch: LaunchSlot,
+        queued: impl Iterator<Item = &'a mut DramRequest>,
+    ) {
+        let counts = self.counts.of(launch);
+        for request in queued {
+            self.controller.settle(request, launch, counts);
+        }
+        self.delay_line.iter_mut().for_each(|request| self.controller.settle(request, launch, counts));
+        self.controller.settle_own(launch, counts);
     }
 
     /// The core cycle after its last, if it holds no request.
@@ -275,10 +302,12 @@ impl Channel {
     fn serve_at_once(&mut self, core: Cycle, slices: &mut [impl Client]) {
         for slice in slices {
             while let Some(request) = slice.take_request(core) {
-                let counts = self.counts.of(request.launch);
-                counts.requests += 1;
-                *(if request.is_write { &mut counts.write_bytes } else { &mut counts.read_bytes }) +=
-                    u64::from(request.bytes);
+                if request.debt != Debt::Paid {
+                    let counts = self.counts.of(request.launch);
+                    counts.requests += 1;
+                    *(if request.is_write { &mut counts.write_bytes } else { &mut counts.read_bytes }) +=
+                        u64::from(request.bytes);
+                }
                 if !matches!(request.completion, Completion::Nothing) {
                     slice.take_return(&request, core + self.latency);
                 }

@@ -64,6 +64,10 @@ impl Misses {
         self.requests.pop_front()
     }
 
+    pub(super) fn iter_mut(&mut self) -> impl Iterator<Item = &mut DramRequest> {
+        self.requests.iter_mut()
+    }
+
     pub(super) fn len(&self) -> usize {
         self.requests.len()
     }

@@ -321,6 +321,11 @@ impl Slice {
         self.cache.flush(payer, self.now, shared)
     }
 
+    /// The requests that wait for the channel.
+    pub(crate) fn misses(&mut self) -> impl Iterator<Item = &mut DramRequest> {
+        self.cache.around.misses.iter_mut()
+    }
+
     pub(crate) fn diagnose(&self, number: usize, out: &mut Vec<String>) {
         let (requests, mshrs, misses) =
             (self.input.len(), self.cache.array.mshrs.in_use(), self.cache.around.misses.len());
