@@ -55,7 +55,9 @@ fn sleeps_and_waits_for_the_clock_take_their_time_and_are_charged_as_waiting() {
     assert_eq!(long.cycles - short.cycles, 70_000);
     assert_eq!(count(&long, "slots.waiting") - count(&short, "slots.waiting"), 70_000);
     let timed = sleeper(|_, _| around(Some(StartTimer), Some(AwaitCycles(1 << 32))));
-    assert_eq!(timed.cycles, (1 << 32) + cycles(&chain()) - chain_issues());
+    // Each step of a chain is a jump back, and a warp that is held fetches its target only once it is free.
+    let fetch = 2;
+    assert_eq!(timed.cycles, (1 << 32) + fetch + cycles(&chain()) - chain_issues());
 }
 
 #[test]
