@@ -107,8 +107,9 @@ fn mentions(function: &Function, flow: &ControlFlow) -> Vec<Vec<Mention>> {
                 for operand in operands {
                     operand.for_each_register(&mut |register| {
                         let list: &mut Vec<Mention> = &mut mentions[register.index()];
-                        // A guarded write keeps the old value, if there is one to keep.
-                        let reads = reads || (instruction.guard.is_some() && !list.is_empty());
+                        // A guarded write keeps the old value, if there is one to keep, and `wgmma` adds to it.
+                        let keeps = instruction.guard.is_some() || instruction.opcode() == "wgmma";
+                        let reads = reads || (keeps && !list.is_empty());
                         list.push(Mention { block, instruction: index, reads });
                     });
                 }

@@ -118,8 +118,9 @@ impl Machine<'_> {
         reduction: Option<Reduction>,
         pieces: &mut Pieces,
     ) -> Executed {
+        let direction = if reduction.is_some() { Direction::Atomic } else { Direction::Store };
         // SAFETY: as for a read, and the host's address is aligned like the program's.
-        self.for_each_part((lane, Direction::Store), address, from, pieces, |host, part| unsafe {
+        self.for_each_part((lane, direction), address, from, pieces, |host, part| unsafe {
             put(host, part, reduction, false)
         })
     }
@@ -152,6 +153,7 @@ impl Machine<'_> {
             let bytes = rest.len().min(if window.holds(address) { room(window, address) } else { CHUNK });
             let (part, after) = rest.split_at_mut(bytes);
             if let Some(host) = window.range(address, bytes as u64) {
+                self.mark_range(&window, direction, host, bytes as u64);
                 visit(host, part);
                 pieces.add(address.wrapping_add(window.to_trace()), bytes);
             } else {

@@ -340,6 +340,23 @@ pub(crate) fn set_edges(context: &Context, graph: Graph, edges: &[(Node, Node)],
     edges.iter().try_for_each(|&(from, to)| graph.set_edge(from, to, present))
 }
 
+/// Whether an edge lets the kernel at its end start before the one at its start has ended. That belongs to the
+/// later kernel, so it holds for all of its edges from kernels.
+pub(crate) fn is_programmatic(context: &Context, (from, to): (Node, Node)) -> Result<bool> {
+    let is_early =
+        node(context, to, |node| Ok(matches!(&node.task, Task::Launch(launch) if launch.programmatic)))?;
+    node(context, from, |node| Ok(is_early && matches!(node.task, Task::Launch(_))))
+}
+
+/// Sets that for the edges into a node.
+pub(crate) fn set_programmatic(context: &Context, to: Node, programmatic: bool) -> Result {
+    node(context, to, |node| {
+        let Task::Launch(launch) = &mut node.task else { return Err(Error::InvalidValue) };
+        launch.programmatic = programmatic;
+        Ok(())
+    })
+}
+
 /// Makes a value by which kernels steer conditional nodes.
 pub(crate) fn create_condition(
     context: &Context,

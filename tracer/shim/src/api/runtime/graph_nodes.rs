@@ -4,6 +4,7 @@ use super::copies::{self, Copy3d};
 use super::graph_parameters::{
     AllocationParameters, HostParameters, KernelParameters, MemsetParameters, task_of,
 };
+use super::graphs::EdgeData;
 use super::{call, context, version};
 use crate::api::abi::{In, Out, Word, entry_points};
 use crate::context::{Branching, Condition, Event, Executable, Graph, Node, Task, executables, graphs};
@@ -151,11 +152,13 @@ fn answer<T: Copy>(out: Out<T>, node: Node, pick: fn(Task) -> Option<T>) -> Resu
 
 entry_points! { via call;
     fn cudaGraphAddNode(out: Out<Node>, graph: Graph, after: In<Node>, fourth: Word, fifth: Word, sixth: Word) {
-        let (count, parameters) = if version::is_13() { (fifth, sixth) } else { (fourth, fifth) };
-        add_any(out, graph, after, count.value() as usize, parameters.output())
+        let (data, count, parameters) = if version::is_13() { (fourth.output(), fifth, sixth) } else { (Out::NULL, fourth, fifth) };
+        add_any(out, graph, after, count.value() as usize, parameters.output())?;
+        EdgeData::apply(data, std::iter::repeat_n(out.get()?, count.value() as usize), true)
     }
-    fn cudaGraphAddNode_v2(out: Out<Node>, graph: Graph, after: In<Node>, _edge_data: Word, count: usize, parameters: AnyParameters) {
-        add_any(out, graph, after, count, parameters)
+    fn cudaGraphAddNode_v2(out: Out<Node>, graph: Graph, after: In<Node>, data: Out<EdgeData>, count: usize, parameters: AnyParameters) {
+        add_any(out, graph, after, count, parameters)?;
+        EdgeData::apply(data, std::iter::repeat_n(out.get()?, count), true)
     }
     fn cudaGraphNodeGetParams(node: Node, out: AnyParameters) { describe_any(node, out) }
     fn cudaGraphNodeSetParams(node: Node, parameters: AnyParameters) { set(node, any_task(parameters)?) }

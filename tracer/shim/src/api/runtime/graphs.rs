@@ -33,56 +33,98 @@ struct UpdateResult {
     error_from_node: Node,
 }
 
+/// `cudaGraphEdgeData`.
+#[derive(Clone, Copy, Default)]
+#[repr(C)]
+pub(super) struct EdgeData {
+    from_port: u8,
+    to_port: u8,
+    kind: u8,
+    reserved: [u8; 5],
+}
+
+impl EdgeData {
+    const PROGRAMMATIC: Self = Self { from_port: 1, to_port: 0, kind: 1, reserved: [0; 5] };
+
+    /// Applies the data, if there is any, of edges into these nodes that were just added or removed.
+    pub(super) fn apply(data: Out<Self>, ends: impl Iterator<Item = Node>, present: bool) -> Result {
+        for (index, to) in ends.enumerate().filter(|_| !data.is_null()) {
+            if data.offset(index).get()?.kind == Self::PROGRAMMATIC.kind {
+                graphs::set_programmatic(context()?, to, present)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Gives the data of as many edges as the list before it has told of.
+fn answer_data(edges: impl Iterator<Item = (Node, Node)>, (data, count): EdgeAnswers) -> Result {
+    for (index, edge) in edges.take(if data.is_null() { 0 } else { count.get()? }).enumerate() {
+        let is_programmatic = graphs::is_programmatic(context()?, edge)?;
+        data.offset(index).set(if is_programmatic { EdgeData::PROGRAMMATIC } else { EdgeData::default() })?;
+    }
+    Ok(())
+}
+
+/// Where the data of edges and their count go.
+type EdgeAnswers = (Out<EdgeData>, Out<usize>);
+
 /// Answers a question about a list. With no array it gives the length; otherwise it fills the array,
 /// with nulls after the list's end, and says how many it gave.
-fn answer_list(nodes: &[Node], out: Out<Node>, edge_data: Out<u64>, count: Out<usize>) -> Result {
+fn answer_list(nodes: &[Node], out: Out<Node>, count: Out<usize>) -> Result {
     if out.is_null() {
         return count.set(nodes.len());
     }
     let mut answer = nodes.to_vec();
     answer.resize(count.get()?, Node::default());
     out.set_all(&answer)?;
-    if !edge_data.is_null() {
-        edge_data.set_all(&vec![0; answer.len()])?;
-    }
     count.set(nodes.len().min(answer.len()))
 }
 
 /// The last arguments of a question about edges, before which CUDA 13 put an array for their data.
-fn edge_answers(first: Word, second: Word) -> (Out<u64>, Out<usize>) {
+fn edge_answers(first: Word, second: Word) -> EdgeAnswers {
     if version::is_13() { (first.output(), second.output()) } else { (Out::NULL, first.output()) }
 }
 
-fn edges(graph: Graph, from: Out<Node>, to: Out<Node>, (edge_data, count): (Out<u64>, Out<usize>)) -> Result {
-    valid(from.is_null() == to.is_null())?;
-    let (sources, targets): (Vec<_>, Vec<_>) = graphs::edges(context()?, graph)?.into_iter().unzip();
-    let capacity = count.get()?;
-    answer_list(&sources, from, Out::NULL, count)?;
+fn edges(graph: Graph, from: Out<Node>, to: Out<Node>, (data, count): EdgeAnswers) -> Result {
+    valid(from.is_null() == to.is_null() && (data.is_null() || !to.is_null()))?;
+    let edges = graphs::edges(context()?, graph)?;
+    let ((sources, targets), capacity): ((Vec<_>, Vec<_>), _) = (edges.iter().copied().unzip(), count.get()?);
+    answer_list(&sources, from, count)?;
     count.set(capacity)?;
-    answer_list(&targets, to, edge_data, count)
+    answer_list(&targets, to, count).and_then(|()| answer_data(edges.into_iter(), (data, count)))
 }
 
-fn dependencies(node: Node, out: Out<Node>, (edge_data, count): (Out<u64>, Out<usize>)) -> Result {
-    answer_list(&graphs::node(context()?, node, |node| Ok(node.dependencies.clone()))?, out, edge_data, count)
+fn dependencies(node: Node, out: Out<Node>, (data, count): EdgeAnswers) -> Result {
+    valid(data.is_null() || !out.is_null())?;
+    let nodes = graphs::node(context()?, node, |node| Ok(node.dependencies.clone()))?;
+    answer_list(&nodes, out, count)
+        .and_then(|()| answer_data(nodes.iter().map(|&from| (from, node)), (data, count)))
 }
 
-fn dependents(node: Node, out: Out<Node>, (edge_data, count): (Out<u64>, Out<usize>)) -> Result {
-    answer_list(
-        &graphs::node(context()?, node, |node| Ok(Vec::from_iter(node.dependents.clone())))?,
-        out,
-        edge_data,
-        count,
-    )
+fn dependents(node: Node, out: Out<Node>, (data, count): EdgeAnswers) -> Result {
+    valid(data.is_null() || !out.is_null())?;
+    let nodes = graphs::node(context()?, node, |node| Ok(Vec::from_iter(node.dependents.clone())))?;
+    answer_list(&nodes, out, count)
+        .and_then(|()| answer_data(nodes.iter().map(|&to| (node, to)), (data, count)))
 }
 
-fn set_edges(graph: Graph, from: In<Node>, to: In<Node>, count: Word, present: bool) -> Result {
+fn set_edges(
+    graph: Graph,
+    from: In<Node>,
+    to: In<Node>,
+    (data, count): (Out<EdgeData>, Word),
+    present: bool,
+) -> Result {
     let count = count.value() as usize;
-    graphs::set_edges(
-        context()?,
-        graph,
-        &from.to_vec(count)?.into_iter().zip(to.to_vec(count)?).collect::<Vec<_>>(),
-        present,
-    )
+    let edges = Vec::from_iter(from.to_vec(count)?.into_iter().zip(to.to_vec(count)?));
+    graphs::set_edges(context()?, graph, &edges, present)?;
+    EdgeData::apply(data, edges.iter().map(|&(_, to)| to), present)
+}
+
+/// The last arguments of a change to edges, which CUDA 13 extended likewise.
+fn edge_arguments(first: Word, second: Word) -> (Out<EdgeData>, Word) {
+    if version::is_13() { (first.output(), second) } else { (Out::NULL, first) }
 }
 
 fn instantiate(out: Out<Executable>, graph: Graph, flags: u64) -> Result {
@@ -136,24 +178,24 @@ entry_points! { via call;
         std::fs::write(path.path()?, drawing(graph)?).map_err(|_| Error::OperatingSystem)
     }
 
-    fn cudaGraphGetNodes(graph: Graph, out: Out<Node>, count: Out<usize>) { answer_list(&graphs::nodes(context()?, graph, |_| true)?, out, Out::NULL, count) }
+    fn cudaGraphGetNodes(graph: Graph, out: Out<Node>, count: Out<usize>) { answer_list(&graphs::nodes(context()?, graph, |_| true)?, out, count) }
     fn cudaGraphGetRootNodes(graph: Graph, out: Out<Node>, count: Out<usize>) {
-        answer_list(&graphs::nodes(context()?, graph, |node| node.dependencies.is_empty())?, out, Out::NULL, count)
+        answer_list(&graphs::nodes(context()?, graph, |node| node.dependencies.is_empty())?, out, count)
     }
     fn cudaGraphGetEdges(graph: Graph, from: Out<Node>, to: Out<Node>, fourth: Word, fifth: Word) { edges(graph, from, to, edge_answers(fourth, fifth)) }
-    fn cudaGraphGetEdges_v2(graph: Graph, from: Out<Node>, to: Out<Node>, data: Out<u64>, count: Out<usize>) { edges(graph, from, to, (data, count)) }
+    fn cudaGraphGetEdges_v2(graph: Graph, from: Out<Node>, to: Out<Node>, data: Out<EdgeData>, count: Out<usize>) { edges(graph, from, to, (data, count)) }
     fn cudaGraphNodeGetDependencies(node: Node, out: Out<Node>, third: Word, fourth: Word) { dependencies(node, out, edge_answers(third, fourth)) }
-    fn cudaGraphNodeGetDependencies_v2(node: Node, out: Out<Node>, data: Out<u64>, count: Out<usize>) { dependencies(node, out, (data, count)) }
+    fn cudaGraphNodeGetDependencies_v2(node: Node, out: Out<Node>, data: Out<EdgeData>, count: Out<usize>) { dependencies(node, out, (data, count)) }
     fn cudaGraphNodeGetDependentNodes(node: Node, out: Out<Node>, third: Word, fourth: Word) { dependents(node, out, edge_answers(third, fourth)) }
-    fn cudaGraphNodeGetDependentNodes_v2(node: Node, out: Out<Node>, data: Out<u64>, count: Out<usize>) { dependents(node, out, (data, count)) }
+    fn cudaGraphNodeGetDependentNodes_v2(node: Node, out: Out<Node>, data: Out<EdgeData>, count: Out<usize>) { dependents(node, out, (data, count)) }
     fn cudaGraphAddDependencies(graph: Graph, from: In<Node>, to: In<Node>, fourth: Word, fifth: Word) {
-        set_edges(graph, from, to, if version::is_13() { fifth } else { fourth }, true)
+        set_edges(graph, from, to, edge_arguments(fourth, fifth), true)
     }
-    fn cudaGraphAddDependencies_v2(graph: Graph, from: In<Node>, to: In<Node>, _data: Word, count: Word) { set_edges(graph, from, to, count, true) }
+    fn cudaGraphAddDependencies_v2(graph: Graph, from: In<Node>, to: In<Node>, data: Out<EdgeData>, count: Word) { set_edges(graph, from, to, (data, count), true) }
     fn cudaGraphRemoveDependencies(graph: Graph, from: In<Node>, to: In<Node>, fourth: Word, fifth: Word) {
-        set_edges(graph, from, to, if version::is_13() { fifth } else { fourth }, false)
+        set_edges(graph, from, to, edge_arguments(fourth, fifth), false)
     }
-    fn cudaGraphRemoveDependencies_v2(graph: Graph, from: In<Node>, to: In<Node>, _data: Word, count: Word) { set_edges(graph, from, to, count, false) }
+    fn cudaGraphRemoveDependencies_v2(graph: Graph, from: In<Node>, to: In<Node>, data: Out<EdgeData>, count: Word) { set_edges(graph, from, to, (data, count), false) }
 
     // Before CUDA 12, places for an error report stood where the flags are.
     fn cudaGraphInstantiate(out: Out<Executable>, graph: Graph, flags: u64) { instantiate(out, graph, if version::linked() < 12_000 { 0 } else { flags }) }
