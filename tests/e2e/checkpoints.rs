@@ -120,7 +120,7 @@ fn a_place_that_the_program_never_reaches_leaves_the_old_file() {
 #[test]
 fn stored_checkpoints_of_every_format_resume() {
     let (sandbox, program) = (Sandbox::new(), program("runtime/fixed_state"));
-    for (format, folder) in [(1, "checkpoint-1")] {
+    for (format, folder) in [(1, "checkpoint-1"), (2, "checkpoint-2")] {
         let files = std::fs::read_dir(repository(&format!("tests/fixtures/0.2/{folder}"))).unwrap();
         let files: Vec<_> = files.map(|entry| entry.unwrap().path()).collect();
         assert!(files.len() >= 8);
