@@ -20,7 +20,10 @@ fn check(name: &str, places: &[(u64, u64)]) {
 
         let resumed = sandbox.record("-o resumed.reel --resume c.ckpt", &program, &[]).succeeds();
         assert_eq!(resumed.stdout, plain.stdout, "resumed at {launch}:{instructions}");
-        let replayed = sandbox.run("replay resumed.reel --json -").json();
+        // A launch whose start is missing makes the result partial.
+        let replayed = sandbox.run("replay resumed.reel --json -");
+        assert_eq!(replayed.status, Some(if instructions > 0 { 3 } else { 0 }), "{}", replayed.stderr);
+        let replayed: serde_json::Value = serde_json::from_str(&replayed.stdout).unwrap();
         assert_eq!(replayed["launches"][0]["index"], launch);
 
         let later = format!("--launches {}-999", launch + u64::from(instructions > 0));
