@@ -87,7 +87,8 @@ class Workload:
         ]
 
     def replay(self, threads: int, *options: str) -> Command:
-        return [self.bench.warpreel, "replay", self.trace, "--threads", threads, *options]
+        design = ["--config", "gtx480-gpgpusim"]
+        return [self.bench.warpreel, "replay", self.trace, *design, "--threads", threads, *options]
 
     @property
     def trace(self) -> Path:
