@@ -45,6 +45,7 @@ int cublasSgemv_v2(Handle, int, int, int, SCALAR, MATRIX, MATRIX, SCALAR, MATRIX
 int cublasDgemv_v2(Handle, int, int, int, SCALAR, MATRIX, MATRIX, SCALAR, MATRIX);
 int cublasTSTgemvStridedBatched(Handle, int, int, int, SCALAR, MATRIX, int64_t, MATRIX, int64_t, SCALAR, MATRIX, int64_t, int);
 int cublasSger_v2(Handle, int, int, SCALAR, MATRIX, MATRIX, MATRIX);
+int cublasSgeam(Handle, int, int, int, int, SCALAR, MATRIX, SCALAR, MATRIX, MATRIX);
 int cublasStrsm_v2(Handle, int, int, int, int, int, int, SCALAR, MATRIX, MATRIX);
 
 int cublasAxpyEx(Handle, int, SCALAR, Type, TYPED, TYPED, Type);
@@ -58,6 +59,7 @@ int cublasSasum_v2(Handle, int, MATRIX, void*);
 int cublasIsamax_v2(Handle, int, MATRIX, int*);
 int cublasIdamin_v2_64(Handle, int64_t, const void*, int64_t, int64_t*);
 int cublasDrotg_v2(Handle, double*, double*, double*, double*);
+int cublasRotgEx(Handle, void*, void*, Type, void*, void*, Type, Type);
 int cublasDrotmg_v2(Handle, double*, double*, double*, const double*, double*);
 int cublasDrotm_v2(Handle, int, MATRIX, MATRIX, const double*);
 

@@ -252,6 +252,15 @@ void level2() {
                 }
                 y.check(text("gemv of type %d, %d by %d, turned %d", type, m, n, turned));
             }
+    for (int turns = 0; turns < 4; turns++) {
+        // Without transposes, B is the result.
+        int ta = turns / 2, tb = turns % 2, m = 40, n = turns == 3 ? 3 : 36;
+        Array a(F32, m * n), b(F32, m * n), other(F32, m * n), &c = turns ? other : b;
+        float alpha = 2, beta = turns == 2 ? 0 : -3;
+        MUST(cublasSgeam(blas, ta, tb, m, n, &alpha, a.device, ta ? n : m, &beta, beta ? b.device : nullptr, tb ? n : m, c.device, m));
+        for (int i = 0; i < m * n; i++) c[i] = alpha * a[ta ? i % m * n + i / m : i] + beta * b[tb ? i % m * n + i / m : i];
+        c.check(text("geam %d", turns));
+    }
     for (int mode : {0, 1}) {
         Array a(F32, 40 * 30), x(F32, 80), y(F32, 30), on_device(F32, 1);
         float alpha = 3;
@@ -311,6 +320,9 @@ void level1() {
     double a = 3, b = -4, c, s, d1 = 2, d2 = 4, x1 = 4, y1 = 1, h[5] = {};
     MUST(cublasDrotg_v2(blas, &a, &b, &c, &s) || cublasDrotmg_v2(blas, &d1, &d2, &x1, &y1, h));
     printf("rotg %g %g %g %g\nrotmg %g %g %g, form %g with %g %g\n", a, b, c, s, d1, d2, x1, h[0], h[2], h[3]);
+    Number parts[] = {{F16, 0}, {F16, 2}, {F16, 7}, {F16, 7}};
+    MUST(cublasRotgEx(blas, &parts[0], &parts[1], F16, &parts[2], &parts[3], F16, F32));
+    expect(parts[0].as(F16) == 2 && parts[2].as(F16) == 0 && parts[3].as(F16) == 1, "rotg of halves");
     MUST(cublasDrotm_v2(blas, 9000, p.device, 1, q.device, 1, h));
     for (int i = 0; i < 9000; i++) std::tie(p[i], q[i]) = std::pair{p[i] + h[3] * q[i], h[2] * p[i] + q[i]};
     p.check("rotm"), q.check("rotm");

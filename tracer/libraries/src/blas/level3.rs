@@ -1,10 +1,10 @@
-//! GEMM: plain, with explicit types, and in batches.
+//! GEMM, plain, with explicit types and in batches, and GEAM, which adds and transposes.
 
 use super::entry::{routines, wide};
 use super::handle::Handle;
 use super::product::{Matrix, Product};
-use super::status::{Result, Status};
-use super::types::{Compute, element, extent, transposes};
+use super::status::{Result, Status, lacking, require};
+use super::types::{Compute, Scalar, element, extent, transposes};
 use crate::pointer::Pointer;
 
 /// A matrix as the routines take it: its address, its `cudaDataType`, and its leading dimension.
@@ -66,6 +66,41 @@ fn gemm(
     batch.of(product)?.launch(0, modes.stream)
 }
 
+/// Each term is the C of a product without depth, and the second has the first as its bias.
+fn geam(
+    handle: Handle,
+    operations: [u32; 2],
+    [m, n]: [impl Into<i64>; 2],
+    factors: [Pointer; 2],
+    given: [Given; 3],
+) -> Result {
+    let (modes, element) = (handle.modes()?, element("C", given[2].1)?);
+    let [m, n] = [extent("m", m.into())?, extent("n", n.into())?];
+    let c = Matrix::column_major("ldc", given[2].0.address(), element, m, given[2].2)?;
+    let term = |index: usize, [operation, leading, factor]: [&str; 3]| -> Result<Product> {
+        let (turned, (address, _, stride)) = (transposes(operation, operations[index])?, given[index]);
+        let matrix =
+            Matrix::column_major(leading, address.address(), element, if turned { n } else { m }, stride)?;
+        let lies_like_c = !turned && stride == given[2].2;
+        require!(
+            matrix.address != c.address || lies_like_c,
+            "C is also an input, with another {leading} or transposed"
+        );
+        let factor: Scalar = modes.scalar(factor, factors[index], element)?;
+        Ok(Product { d: c, ..Product::plain([m, n, 0], [matrix.transposed_if(turned); 3], [factor; 2]) })
+    };
+    let mut terms = [term(0, ["transa", "lda", "alpha"])?, term(1, ["transb", "ldb", "beta"])?];
+    terms.sort_by_key(|term| (term.beta.is_zero(), term.c.address != c.address));
+    if terms[1].beta.is_zero() {
+        return terms[0].launch(0, modes.stream);
+    }
+    if terms[1].c.address == c.address {
+        return Err(lacking("a GEAM whose three matrices are one"));
+    }
+    terms[0].launch(0, modes.stream)?;
+    Product { bias: Some(c), ..terms[1] }.launch(0, modes.stream)
+}
+
 /// The three matrices of a routine whose name gives their type.
 fn alike(code: u32, matrices: [(Pointer, impl Into<i64>); 3]) -> [Given; 3] {
     matrices.map(|(address, leading)| (address, code, leading.into()))
@@ -96,6 +131,13 @@ routines! {
         let matrices = alike(TYPES[0], [(a, lda), (b, ldb), (c, ldc)]);
         let batch = Batch::Strided(wide(count), [stride_a, stride_b, stride_c]);
         gemm(handle, [transa, transb], [m, n, k], [alpha, beta], matrices, Compute::code_for(TYPES[0]), batch)
+    }
+
+    fn cublasSgeam<F32> | cublasDgeam<F64> (
+        handle: Handle, transa: u32, transb: u32, m: Int, n: Int, alpha: Pointer, a: Pointer, lda: Int,
+        beta: Pointer, b: Pointer, ldb: Int, c: Pointer, ldc: Int,
+    ) {
+        geam(handle, [transa, transb], [m, n], [alpha, beta], alike(TYPES[0], [(a, lda), (b, ldb), (c, ldc)]))
     }
 
     fn cublasSgemmEx<> (

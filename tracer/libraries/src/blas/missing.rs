@@ -27,12 +27,12 @@ fn refuse(name: &str) -> u32 {
 
 // A name that also has a `_v2` belongs to the interface without handles, of `cublas.h`.
 missing! { ["S" "D" "C" "Z"] ["" "_64"]
-    dgmm gbmv_v2 geam symm_v2 symv_v2 syr2_v2 syr2k_v2 syr_v2 syrk_v2 syrkx tbmv_v2 tbsv_v2 tpmv_v2 tpsv_v2
+    dgmm gbmv_v2 symm_v2 symv_v2 syr2_v2 syr2k_v2 syr_v2 syrk_v2 syrkx tbmv_v2 tbsv_v2 tpmv_v2 tpsv_v2
     trmm_v2 trmv_v2 trsmBatched trsm_v2 trsv_v2
 }
 
 missing! { ["C" "Z"] ["" "_64"]
-    axpy_v2 copy_v2 dotc_v2 dotu_v2 gemm3m gemmBatched gemmStridedBatched gemm_v2 gemvBatched
+    axpy_v2 copy_v2 dotc_v2 dotu_v2 geam gemm3m gemmBatched gemmStridedBatched gemm_v2 gemvBatched
     gemvStridedBatched gemv_v2 gerc_v2 geru_v2 hbmv_v2 hemm_v2 hemv_v2 her2_v2 her2k_v2 her_v2 herk_v2 herkx
     hpmv_v2 hpr2_v2 hpr_v2 rot_v2 scal_v2 swap_v2
 }
@@ -56,8 +56,8 @@ missing! { ["S" "D"] [""]
 
 missing! { [""] ["" "_64"]
     Cgemm3mBatched Cgemm3mEx Cgemm3mStridedBatched CgemmEx Cherk3mEx CherkEx Csrot_v2 Csscal_v2 Csyrk3mEx
-    CsyrkEx Dzasum_v2 Dznrm2_v2 GemmGroupedBatchedEx Icamax_v2 Icamin_v2 Izamax_v2 Izamin_v2 RotmEx
-    Scasum_v2 Scnrm2_v2 Zdrot_v2 Zdscal_v2
+    CsyrkEx Dzasum_v2 Dznrm2_v2 GemmGroupedBatchedEx Icamax_v2 Icamin_v2 Izamax_v2 Izamin_v2 Scasum_v2
+    Scnrm2_v2 Zdrot_v2 Zdscal_v2
 }
 
 missing! { [""] [""]
@@ -67,16 +67,14 @@ missing! { [""] [""]
     Idamin Init Isamax Isamin Izamax Izamin LtEmulationDescCreate LtEmulationDescDestroy
     LtEmulationDescGetAttribute LtEmulationDescInit_internal LtEmulationDescSetAttribute
     LtGroupedMatrixLayoutCreate LtGroupedMatrixLayoutInit_internal LtMatmulAlgoCapGetAttribute
-    LtMatmulAlgoConfigGetAttribute LtMatmulAlgoConfigSetAttribute LtMatmulAlgoGetIds LtMatmulAlgoInit
     LtMatrixTransform LtMatrixTransformDescCreate LtMatrixTransformDescDestroy
     LtMatrixTransformDescGetAttribute LtMatrixTransformDescInit_internal LtMatrixTransformDescSetAttribute
-    RotgEx RotmgEx Scasum Scnrm2 SetEmulationSpecialValuesSupport
-    SetFixedPointEmulationMantissaBitCountPointer SetFixedPointEmulationMantissaBitOffset
-    SetFixedPointEmulationMantissaControl SetFixedPointEmulationMaxMantissaBitCount SetKernelStream Shutdown
-    Uint8gemmBias Xerbla XtCgemm XtChemm XtCher2k XtCherk XtCherkx XtCreate XtCspmm XtCsymm XtCsyr2k XtCsyrk
-    XtCsyrkx XtCtrmm XtCtrsm XtDestroy XtDeviceSelect XtDgemm XtDspmm XtDsymm XtDsyr2k XtDsyrk XtDsyrkx
-    XtDtrmm XtDtrsm XtGetBlockDim XtGetNumBoards XtGetPinningMemMode XtMaxBoards XtSetBlockDim XtSetCpuRatio
-    XtSetCpuRoutine XtSetPinningMemMode XtSgemm XtSspmm XtSsymm XtSsyr2k XtSsyrk XtSsyrkx XtStrmm XtStrsm
-    XtZgemm XtZhemm XtZher2k XtZherk XtZherkx XtZspmm XtZsymm XtZsyr2k XtZsyrk XtZsyrkx XtZtrmm XtZtrsm
-    Zdrot Zdscal
+    Scasum Scnrm2 SetEmulationSpecialValuesSupport SetFixedPointEmulationMantissaBitCountPointer
+    SetFixedPointEmulationMantissaBitOffset SetFixedPointEmulationMantissaControl
+    SetFixedPointEmulationMaxMantissaBitCount SetKernelStream Shutdown Uint8gemmBias Xerbla XtCgemm XtChemm
+    XtCher2k XtCherk XtCherkx XtCreate XtCspmm XtCsymm XtCsyr2k XtCsyrk XtCsyrkx XtCtrmm XtCtrsm XtDestroy
+    XtDeviceSelect XtDgemm XtDspmm XtDsymm XtDsyr2k XtDsyrk XtDsyrkx XtDtrmm XtDtrsm XtGetBlockDim
+    XtGetNumBoards XtGetPinningMemMode XtMaxBoards XtSetBlockDim XtSetCpuRatio XtSetCpuRoutine
+    XtSetPinningMemMode XtSgemm XtSspmm XtSsymm XtSsyr2k XtSsyrk XtSsyrkx XtStrmm XtStrsm XtZgemm XtZhemm
+    XtZher2k XtZherk XtZherkx XtZspmm XtZsymm XtZsyr2k XtZsyrk XtZsyrkx XtZtrmm XtZtrsm Zdrot Zdscal
 }

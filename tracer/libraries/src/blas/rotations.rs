@@ -1,10 +1,12 @@
 //! Making Givens rotations, and applying the modified kind. Their few numbers are worked out on the host.
 
+use half::{bf16, f16};
+
 use super::entry::{entry_points, routines};
 use super::handle::{Handle, Modes};
 use super::level1::{Vectors, two};
-use super::status::{Result, null};
-use super::types::Scalar;
+use super::status::{Result, Status, null};
+use super::types::{Scalar, element};
 use crate::driver;
 use crate::kernels::Element;
 use crate::kernels::vector::Operation;
@@ -16,7 +18,7 @@ const FULL: f64 = -1.0;
 const UNIT_DIAGONAL: f64 = 0.0;
 const UNIT_ANTIDIAGONAL: f64 = 1.0;
 
-/// Reads and writes single or double numbers, where the pointer mode has them.
+/// Reads and writes numbers of one type, where the pointer mode has them.
 struct Numbers {
     modes: Modes,
     element: Element,
@@ -32,15 +34,21 @@ impl Numbers {
             driver::download(&mut word[..bytes], address, self.modes.stream)?;
         }
         let bits = u64::from_le_bytes(word);
-        Ok(if self.element == Element::F64 {
-            f64::from_bits(bits)
-        } else {
-            f32::from_bits(bits as u32).into()
+        Ok(match self.element {
+            Element::F16 => f16::from_bits(bits as u16).into(),
+            Element::Bf16 => bf16::from_bits(bits as u16).into(),
+            Element::F32 => f32::from_bits(bits as u32).into(),
+            Element::F64 => f64::from_bits(bits),
         })
     }
 
     fn set(&self, array: Pointer, index: usize, value: f64) -> Result {
-        let word = Scalar::of(value, self.element).word.to_le_bytes();
+        let word = match self.element {
+            Element::F16 => f16::from_f64(value).to_bits().into(),
+            Element::Bf16 => bf16::from_f64(value).to_bits().into(),
+            wide => Scalar::of(value, wide).word,
+        };
+        let word = u64::to_le_bytes(word);
         let bytes = &word[..self.element.bytes() as usize];
         let place = array.plus(index * bytes.len());
         if self.modes.scalars_on_device && !place.is_null() {
@@ -126,6 +134,14 @@ fn implied(form: f64, index: usize) -> Option<f64> {
     }
 }
 
+/// The one type that all arguments of an `Ex` routine must have.
+fn common(codes: &[u32]) -> Result<Element> {
+    if codes.iter().any(|&code| code != codes[0]) {
+        return Err(Status::NotSupported.because("the arguments have different types"));
+    }
+    element("the arguments", codes[0])
+}
+
 fn rotg(handle: Handle, element: Element, places: [Pointer; 4]) -> Result {
     let numbers = Numbers { modes: handle.modes()?, element };
     let results = givens(numbers.get(places[0], 0)?, numbers.get(places[1], 0)?);
@@ -158,6 +174,17 @@ entry_points! {
     fn cublasSrotg_v2(handle: Handle, a: Pointer, b: Pointer, c: Pointer, s: Pointer) { rotg(handle, Element::F32, [a, b, c, s]) }
     fn cublasDrotg_v2(handle: Handle, a: Pointer, b: Pointer, c: Pointer, s: Pointer) { rotg(handle, Element::F64, [a, b, c, s]) }
 
+    fn cublasRotgEx(handle: Handle, a: Pointer, b: Pointer, ab_type: u32, c: Pointer, s: Pointer, cs_type: u32) {
+        rotg(handle, common(&[ab_type, cs_type])?, [a, b, c, s])
+    }
+
+    fn cublasRotmgEx(
+        handle: Handle, d1: Pointer, d1_type: u32, d2: Pointer, d2_type: u32, x: Pointer, x_type: u32,
+        y: Pointer, y_type: u32, parameters: Pointer, parameter_type: u32,
+    ) {
+        rotmg(handle, common(&[d1_type, d2_type, x_type, y_type, parameter_type])?, [d1, d2, x, y, parameters])
+    }
+
     fn cublasSrotmg_v2(handle: Handle, d1: Pointer, d2: Pointer, x: Pointer, y: Pointer, parameters: Pointer) {
         rotmg(handle, Element::F32, [d1, d2, x, y, parameters])
     }
@@ -168,6 +195,14 @@ entry_points! {
 }
 
 routines! {
+    fn cublasRotmEx<> (
+        handle: Handle, n: Int, x: Pointer, x_type: u32, incx: Int, y: Pointer, y_type: u32, incy: Int,
+        parameters: Pointer, parameter_type: u32,
+    ) {
+        common(&[x_type, parameter_type])?;
+        rotm(&two(handle, n, [(x, x_type, incx), (y, y_type, incy)])?, parameters)
+    }
+
     fn cublasSrotm_v2<F32> | cublasDrotm_v2<F64> (
         handle: Handle, n: Int, x: Pointer, incx: Int, y: Pointer, incy: Int, parameters: Pointer,
     ) {

@@ -59,7 +59,7 @@ impl From<driver::Error> for Failure {
 /// Something that NVIDIA's library has and ours lacks.
 pub(super) fn lacking(what: impl std::fmt::Display) -> Failure {
     let cause = format!(
-        "warpreel's cuBLAS does not have {what}. It has GEMM, GEMV, GER and level 1 for real floating-point types \
+        "warpreel's cuBLAS does not have {what}. It has GEMM, GEMV, GER, GEAM and level 1 for real floating-point types \
          of 16 bits or more; use those, a kernel of your own, or the CPU for this step"
     );
     Failure { status: Status::NotSupported, cause, is_ours: true }

@@ -31,6 +31,7 @@ impl Gpu {
     fn tensor_cores(&self, input: Element, precision: Precision) -> Option<u32> {
         match (input, precision, self.capability) {
             (_, Precision::Pedantic, _) | (Element::F32, Precision::Standard, _) => None,
+            (Element::F16, _, 70..75) => Some(70),
             (Element::F16, _, 75..80) => Some(75),
             // Doubles are fast only on the data centre's chips.
             (Element::F64, _, 80 | 90 | 100) | (Element::F16 | Element::Bf16 | Element::F32, _, 80..) => {
@@ -93,6 +94,9 @@ const WGMMA: [(u32, u32, u32); 9] = [
     (64, 16, 8),
     (64, 8, 8),
 ];
+
+/// The length of the longest ranking.
+pub(super) const MOST_CHOICES: u32 = WGMMA.len() as u32;
 
 /// The kernels for a product, from the fastest on. There is always one. `kernel` makes the product's kernel for a tile.
 pub(super) fn rank(gpu: &Gpu, shape: &Shape, kernel: impl Fn(Tile) -> Gemm) -> Vec<Gemm> {

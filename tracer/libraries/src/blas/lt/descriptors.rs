@@ -1,4 +1,4 @@
-//! cuBLASLt's three descriptors. Each is a row of attributes in memory that the program holds.
+//! cuBLASLt's descriptors. Each is a row of attributes in memory that the program holds.
 
 use crate::blas::entry::entry_points;
 use crate::blas::status::{Result, Status, lacking, null, require};
@@ -91,6 +91,19 @@ attributes! { PREFERENCE {
     8 MIN_ALIGNMENT_D_BYTES: 4 at 28 = 256;
     9 MAX_WAVES_COUNT: 4 at 32 = 0;
     12 IMPL_MASK: 8 at 40 = -1;
+}}
+
+// Only the first means anything here: our kernels do not split the depth among blocks, and have no options.
+attributes! { ALGORITHM {
+    0 ALGORITHM_ID: 4 at 0 = 0;
+    1 TILE_ID: 4 at 4 = 0;
+    2 SPLITK_NUM: 4 at 8 = 0;
+    3 REDUCTION_SCHEME: 4 at 12 = 0;
+    4 CTA_SWIZZLING: 4 at 16 = 0;
+    5 CUSTOM_OPTION: 4 at 20 = 0;
+    6 STAGES_ID: 4 at 24 = 0;
+    7 INNER_SHAPE_ID: 2 at 28 = 0;
+    8 CLUSTER_SHAPE_ID: 2 at 30 = 0;
 }}
 
 /// What `Create` allocates. Programs may copy a descriptor whole, and the largest in NVIDIA's header has this size.
@@ -219,6 +232,14 @@ entry_points! {
 
     fn cublasLtMatmulPreferenceSetAttribute(preference: Descriptor, id: u32, buffer: Pointer, size: usize) {
         preference.set_from(PREFERENCE, id, buffer, size)
+    }
+
+    fn cublasLtMatmulAlgoConfigSetAttribute(algorithm: Descriptor, id: u32, buffer: Pointer, size: usize) {
+        algorithm.set_from(ALGORITHM, id, buffer, size)
+    }
+
+    fn cublasLtMatmulAlgoConfigGetAttribute(algorithm: Descriptor, id: u32, buffer: Pointer, size: usize, written: Pointer) {
+        algorithm.copy_to(ALGORITHM, id, buffer, size, written)
     }
 
     fn cublasLtMatrixLayoutGetAttribute(layout: Descriptor, id: u32, buffer: Pointer, size: usize, written: Pointer) {

@@ -5,11 +5,12 @@
 mod descriptors;
 mod matmul;
 
-use self::descriptors::Descriptor;
+use self::descriptors::{ALGORITHM_ID, Descriptor};
 use self::matmul::Matmul;
 use super::entry::entry_points;
 use super::handle::{Handle, give};
 use super::status::{Result, null, require};
+use super::tiles::MOST_CHOICES;
 use crate::driver::Stream;
 use crate::pointer::Pointer;
 
@@ -31,12 +32,12 @@ fn choices(handle: Handle, matmul: Descriptor, layouts: [Descriptor; 4]) -> Resu
 entry_points! {
     fn cublasLtMatmul(
         handle: Handle, matmul: Descriptor, alpha: Pointer, a: u64, a_layout: Descriptor, b: u64, b_layout: Descriptor,
-        beta: Pointer, c: u64, c_layout: Descriptor, d: u64, d_layout: Descriptor, algorithm: Pointer,
+        beta: Pointer, c: u64, c_layout: Descriptor, d: u64, d_layout: Descriptor, algorithm: Descriptor,
         _workspace: u64, _workspace_bytes: u64, stream: Stream,
     ) {
         handle.modes()?;
         let matmul = Matmul::new(matmul, [a_layout, b_layout, c_layout, d_layout], [a, b, c, d], Some([alpha, beta]))?;
-        matmul.launch(algorithm.read(4).unwrap_or_default() as usize, stream)
+        matmul.launch(algorithm.code(ALGORITHM_ID).unwrap_or_default() as usize, stream)
     }
 
     fn cublasLtMatmulAlgoGetHeuristic | cublasLtMatmulAlgoGetHeuristicForStream(
@@ -50,6 +51,20 @@ entry_points! {
         let all: Vec<u8> = (0..found).flat_map(|choice| algorithm(choice, RESULT_BYTES)).collect();
         results.write(&all).ok_or_else(|| null("the array for the results"))?;
         give(count, found)
+    }
+
+    fn cublasLtMatmulAlgoGetIds(
+        handle: Handle, _compute: u32, _scale: u32, _a: u32, _b: u32, _c: u32, _d: u32, wanted: i32, ids: Pointer, count: Pointer,
+    ) {
+        handle.modes()?;
+        require!(wanted > 0, "requestedAlgoCount is {wanted}, which is not positive");
+        let found = MOST_CHOICES.min(wanted as u32);
+        (0..found).try_for_each(|id| give(ids.plus(4 * id as usize), id)).and_then(|()| give(count, found))
+    }
+
+    fn cublasLtMatmulAlgoInit(handle: Handle, _compute: u32, _scale: u32, _a: u32, _b: u32, _c: u32, _d: u32, id: u32, result: Pointer) {
+        handle.modes()?;
+        result.write(&algorithm(id, ALGORITHM_BYTES)).ok_or_else(|| null("algo"))
     }
 
     fn cublasLtMatmulAlgoCheck | cublasLtMatmulAlgoCheckForStream(

@@ -1,12 +1,13 @@
-//! The main loop on a warp's tensor core, from Turing on.
+//! The main loop on a warp's tensor core.
 //!
 //! Shared memory holds three steps of both factors, in the order that they have in global memory. A *unit* is the 8 rows
-//! and few depths that one register of each lane holds; every shape of `mma` takes a few of them.
+//! and few depths that one register of each lane holds; every shape of `mma` takes a few of them. Volta has no such
+//! shapes, and goes through `wmma`.
 
 use std::collections::HashMap;
 
 use super::reader::Reader;
-use super::{Along, Block, Gemm, WARP, grid};
+use super::{Along, Block, Gemm, Sums, WARP, grid};
 use crate::kernels::element::{Address, Element, VECTOR_BYTES};
 use crate::kernels::ptx::{Class, Guard, Value, emit, list};
 
@@ -14,6 +15,7 @@ const STAGES: u32 = 3;
 const UNIT_ROWS: u32 = 8;
 /// The first capability with `cp.async`, and with a depth of 16.
 const AMPERE: u32 = 80;
+const VOLTA: u32 = 70;
 
 fn unit_depth(element: Element) -> u32 {
     if element.bytes() == 2 { 8 } else { 4 }
@@ -70,7 +72,8 @@ pub(super) fn multiply(block: &Block, warps: [u32; 2], capability: u32) {
     let readers = [0, 1].map(|side| Reader::of_tile(block, side, VECTOR_BYTES / kernel.input.bytes()));
     let targets = [0, 1].map(|side| place(side, readers[side].corner));
     let sources = [0, 1].map(|side| {
-        let [row, depth] = place_of_lane(block, side, panels[side].along);
+        let [row, depth] =
+            if capability == VOLTA { [0.into(); 2] } else { place_of_lane(block, side, panels[side].along) };
         place(side, [ptx.add(corner[side], row), depth])
     });
     let sums = block.zeros(2 * units[0] * units[1]);
@@ -101,15 +104,12 @@ pub(super) fn multiply(block: &Block, warps: [u32; 2], capability: u32) {
         commit();
         let sources = sources.map(|source| Address::shared(ptx.add(source, reading)));
         for depth in (0..tile.depth).step_by(2 * unit_depth(kernel.input) as usize) {
-            let factors = [0, 1].map(|side| {
-                load_units(
-                    block,
-                    side,
-                    panels[side],
-                    sources[side].plus(panels[side].offset([0, depth])),
-                    units[side],
-                )
-            });
+            let starts = [0, 1].map(|side| sources[side].plus(panels[side].offset([0, depth])));
+            if capability == VOLTA {
+                multiply_squares(block, panels, starts, units, &sums);
+                continue;
+            }
+            let factors = [0, 1].map(|side| load_units(block, side, panels[side], starts[side], units[side]));
             multiply_units(block, capability, units, &factors, pair);
         }
         ptx.assign(writing, reading);
@@ -119,7 +119,11 @@ pub(super) fn multiply(block: &Block, warps: [u32; 2], capability: u32) {
         ptx.test(steps, "gt", 0)
     });
     block.synchronize();
-    block.leave_fragments(corner, units, pair);
+    if capability == VOLTA {
+        leave_squares(block, corner, units, &sums)
+    } else {
+        block.leave_fragments(corner, units, pair)
+    }
 }
 
 /// Copies a thread's runs to a stage, in which `corner` is the address of its reader's corner.
@@ -229,5 +233,46 @@ fn multiply_units(
                 "mma.sync.aligned.{shape}.row.col.{sum}.{input}.{input}.{sum} {sums}, {left}, {right}, {sums}"
             );
         }
+    }
+}
+
+/// The side of a square of `wmma`, and the registers that hold one in each lane.
+const SQUARE: u32 = 2 * UNIT_ROWS;
+const SQUARE_REGISTERS: usize = 8;
+
+fn multiply_squares(
+    block: &Block,
+    panels: [Panel; 2],
+    starts: [Address; 2],
+    units: [u32; 2],
+    sums: &[Value],
+) {
+    let ptx = block.ptx;
+    let orders =
+        [0, 1].map(|side| if (panels[side].along == Along::Depth) == (side == 0) { "row" } else { "col" });
+    let [a, b] = [0, 1].map(|side| {
+        let (panel, name, order) = (panels[side], ["a", "b"][side], orders[side]);
+        let line = panel.strides[0].max(panel.strides[1]) / block.kernel.input.bytes();
+        let load = |index| {
+            let square = list(&[(); SQUARE_REGISTERS].map(|()| ptx.register(Class::B32)));
+            let from = starts[side].plus(panel.offset([index * SQUARE, 0]));
+            emit!(ptx, "wmma.load.{name}.sync.aligned.{order}.m16n16k16.shared.f16 {square}, {from}, {line}");
+            square
+        };
+        (0..units[side] / 2).map(load).collect::<Vec<_>>()
+    });
+    for ((i, j), sums) in grid(units[0] / 2, units[1] / 2).zip(sums.chunks(SQUARE_REGISTERS).map(list)) {
+        let (orders, a, b) = (orders.join("."), &a[i as usize], &b[j as usize]);
+        emit!(ptx, "wmma.mma.sync.aligned.{orders}.m16n16k16.f32.f32 {sums}, {a}, {b}, {sums}");
+    }
+}
+
+fn leave_squares(block: &Block, corner: [Value; 2], units: [u32; 2], sums: &[Value]) {
+    let (ptx, shared) = (block.ptx, Sums::of(block.kernel));
+    let (first, line) =
+        (shared.address(ptx, 0.into(), corner[0], corner[1]), shared.offset(0, 1) / shared.offset(1, 0));
+    for ((i, j), sums) in grid(units[0] / 2, units[1] / 2).zip(sums.chunks(SQUARE_REGISTERS).map(list)) {
+        let to = first.plus(shared.offset(i * SQUARE, j * SQUARE));
+        emit!(ptx, "wmma.store.d.sync.aligned.col.m16n16k16.shared.f32 {to}, {sums}, {line}");
     }
 }
