@@ -20,7 +20,16 @@ Times = dict[str, dict[tuple[str, str], float]]
 def build_library() -> Path:
     """Our libraries alone, over whichever driver the machine has."""
     target = ROOT / "target"
-    command = ["cargo", "rustc", "-p", "warpreel-libraries", "--crate-type", "cdylib", "--target-dir", str(target)]
+    command = [
+        "cargo",
+        "rustc",
+        "-p",
+        "warpreel-libraries",
+        "--crate-type",
+        "cdylib",
+        "--target-dir",
+        str(target),
+    ]
     subprocess.run(command, cwd=ROOT, check=True)
     return target / "debug/libwarpreel_libraries.so"
 
@@ -42,7 +51,9 @@ def main() -> None:
         program = Path(folder) / "gemm"
         nvcc = os.environ.get("WARPREEL_NVCC", "nvcc")
         source = str(ROOT / "benches/gemm.cu")
-        subprocess.run([nvcc, "-O2", "-std=c++17", source, "-lcublas", "-lcublasLt", "-o", str(program)], check=True)
+        subprocess.run(
+            [nvcc, "-O2", "-std=c++17", source, "-lcublas", "-lcublasLt", "-o", str(program)], check=True
+        )
         theirs, ours = measure(program, None), measure(program, library)
 
     ratios = {kind: {case: time / theirs[kind][case] for case, time in ours[kind].items()} for kind in ours}

@@ -46,6 +46,9 @@ pub(super) fn prepare(command: &mut Command, library: &Library, scratch: &Path) 
 
     // JAX's check of versions starts CUPTI, which works only with NVIDIA's driver.
     command.env("JAX_SKIP_CUDA_CONSTRAINTS_CHECK", "1");
+    // XLA's tuner would fill the trace with trial runs, to compare them on a clock that measures nothing. Later flags win.
+    let flags = ["--xla_gpu_autotune_level=0".into(), env::var_os("XLA_FLAGS").unwrap_or_default()];
+    command.env("XLA_FLAGS", flags.join(" ".as_ref()));
     let modules = scratch.join("python");
     let plugin = modules.join(JAX_PLUGIN.0);
     fs::create_dir_all(plugin.parent().unwrap_or(&modules))?;

@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use crate::support::{Ran, Sandbox, program};
+use crate::support::{Ran, Sandbox, program, toolkit};
 
 fn cublas(options: &str, part: &str) -> Ran {
     Sandbox::new().record(&format!("--no-trace {options}"), program("libraries/cublas"), &[part])
@@ -11,7 +11,32 @@ fn cublas(options: &str, part: &str) -> Ran {
 #[test]
 fn products_of_every_type_shape_and_tile_are_exact() {
     for part in ["gemm", "tiles", "epilogues", "level2"] {
-        assert_eq!(cublas("", part).succeeds().stdout, "PASS\n", "{part}");
+        for options in ["", "--config h100"] {
+            assert_eq!(cublas(options, part).succeeds().stdout, "PASS\n", "{part} {options}");
+        }
+    }
+    for older in ["7.0", "7.5"] {
+        assert_eq!(cublas(&format!("--set device.capability={older}"), "tiles").succeeds().stdout, "PASS\n");
+    }
+}
+
+#[test]
+fn the_device_chooses_the_kernels_and_the_result_marks_them_as_ours() {
+    let devices = [
+        ("--config h100", ["f16_wgmma", "tf32_wgmma", "f32_simt"]),
+        ("", ["f16_mma", "tf32_mma", "f32_simt"]),
+        ("--set device.capability=6.1", ["f16_simt", "f32_simt", "f32_simt"]),
+    ];
+    for (design, methods) in devices {
+        let sandbox = Sandbox::new();
+        sandbox.record(&format!("{design} -o t.reel"), program("libraries/cublas"), &["layer"]).succeeds();
+        let result = sandbox.run(&format!("replay t.reel {design} --json -")).json();
+        let launches = result["launches"].as_array().unwrap();
+        assert_eq!(launches.len(), 2 * methods.len());
+        for (launch, method) in launches.iter().zip(methods.iter().cycle()) {
+            assert!(launch["kernel"].to_string().contains(&format!("warpreel_gemm_{method}_")), "{launch}");
+            assert_eq!(launch["library"], "cuBLAS");
+        }
     }
 }
 
@@ -101,4 +126,22 @@ fn nvml_describes_the_design() {
         print(nvml.nvmlDeviceGetPowerUsage(device, byref(clock)))";
     let ran = Sandbox::new().record("--no-trace --set clock.core=1234MHz", "python3", &["-c", script]);
     assert_eq!(ran.succeeds().stdout, "0 0 1\n[0, 2]\n0 1234\n3\n");
+}
+
+#[test]
+fn a_cubin_that_is_assembled_under_record_is_real_and_runs() {
+    let sandbox = Sandbox::new();
+    sandbox
+        .write("k.ptx", ".version 8.0\n.target sm_80\n.address_size 64\n.visible .entry k()\n{\nret;\n}\n");
+    let script = "import subprocess, sys\nfrom ctypes import *\n\
+        subprocess.check_call([sys.argv[1], '-arch=sm_80', 'k.ptx', '-o', 'k.cubin'])\n\
+        cuda, context, module, kernel = CDLL('libcuda.so.1'), c_void_p(), c_void_p(), c_void_p()\n\
+        print(cuda.cuInit(0), cuda.cuCtxCreate_v2(byref(context), 0, 0))\n\
+        print(cuda.cuModuleLoadData(byref(module), open('k.cubin', 'rb').read()))\n\
+        print(cuda.cuModuleGetFunction(byref(kernel), module, b'k'))\n\
+        print(cuda.cuLaunchKernel(kernel, 1, 1, 1, 32, 1, 1, 0, None, None, None), cuda.cuCtxSynchronize())";
+    let ptxas = toolkit().nvcc().with_file_name("ptxas");
+    let ran = sandbox.record("--no-trace", "python3", &["-c", script, ptxas.to_str().unwrap()]).succeeds();
+    assert_eq!(ran.stdout, "0 0\n0\n0\n0 0\n");
+    assert!(ran.stderr.contains("ran 1 kernel") && sandbox.read("k.cubin").starts_with(b"\x7fELF"));
 }

@@ -9,3 +9,4 @@ mod report;
 mod slurm;
 mod template;
 mod timeline;
+mod triton;

@@ -115,11 +115,17 @@ entry_points! {
         give(megahertz, device(handle)?.attribute(attribute)? / 1000)
     }
 
+    // The link is that of the cards of the device's generation.
+    fn nvmlDeviceGetCurrPcieLinkWidth | nvmlDeviceGetMaxPcieLinkWidth(handle: u64, lanes: Pointer) { device(handle).and(give(lanes, 16)) }
+
+    fn nvmlDeviceGetCurrPcieLinkGeneration | nvmlDeviceGetMaxPcieLinkGeneration(handle: u64, generation: Pointer) {
+        give(generation, (device(handle)?.capability()? / 10).clamp(7, 9) - 4)
+    }
+
     fn nvmlDeviceGetComputeRunningProcesses | nvmlDeviceGetComputeRunningProcesses_v2
-        | nvmlDeviceGetComputeRunningProcesses_v3 | nvmlDeviceGetCurrPcieLinkGeneration | nvmlDeviceGetCurrPcieLinkWidth
+        | nvmlDeviceGetComputeRunningProcesses_v3
         | nvmlDeviceGetCpuAffinity | nvmlDeviceGetEnforcedPowerLimit | nvmlDeviceGetFanSpeed | nvmlDeviceGetFieldValues
-        | nvmlDeviceGetGpuFabricInfo | nvmlDeviceGetGpuFabricInfoV | nvmlDeviceGetMaxPcieLinkGeneration
-        | nvmlDeviceGetMaxPcieLinkWidth | nvmlDeviceGetMigMode | nvmlDeviceGetNvLinkCapability
+        | nvmlDeviceGetGpuFabricInfo | nvmlDeviceGetGpuFabricInfoV  | nvmlDeviceGetMigMode | nvmlDeviceGetNvLinkCapability
         | nvmlDeviceGetNvLinkRemoteDeviceType | nvmlDeviceGetNvLinkRemotePciInfo | nvmlDeviceGetNvLinkRemotePciInfo_v2
         | nvmlDeviceGetNvLinkState | nvmlDeviceGetP2PStatus | nvmlDeviceGetPciInfo_v3 | nvmlDeviceGetPerformanceState
         | nvmlDeviceGetPowerManagementLimit | nvmlDeviceGetPowerUsage | nvmlDeviceGetTemperature

@@ -71,7 +71,10 @@ pub(crate) fn report(change: impl FnOnce(&mut Report)) -> u32 {
         report: Report { program: program_name(), ..Report::default() },
     });
     change(&mut membership.report);
-    if let Err(error) = session.write_report(membership.number, &membership.report) {
+    // A helper that launched nothing, such as a compiler's worker, may outlive `record` and its folder.
+    if let Err(error) = session.write_report(membership.number, &membership.report)
+        && (error.kind() != std::io::ErrorKind::NotFound || membership.report.launches > 0)
+    {
         tell(format_args!("cannot report to warpreel record: {error}"));
     }
     membership.number

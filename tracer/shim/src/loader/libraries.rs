@@ -19,9 +19,11 @@ const SIGNS_OF_CUBLAS: [&CStr; 2] = [c"cublasCreate_v2", c"cublasLtCreate"];
 /// The functions of a file that must jump to the shim, and where to.
 pub(super) fn jumps<'a>(functions: &'a Functions) -> Vec<(&'a Function, u64)> {
     let is_cublas = SIGNS_OF_CUBLAS.iter().any(|name| functions.contains_key(name));
-    let target = |name: &CStr| match name.to_bytes().starts_with(b"cublas") {
-        true => exports::address(name).filter(|_| is_cublas),
-        false => refusal(name.to_str().ok()?).map(|refuse| refuse as usize as u64),
+    let is_cudnn = functions.contains_key(c"cudnnCreate");
+    let target = |name: &CStr| match name.to_str().ok()? {
+        text if text.starts_with("cublas") => exports::address(name).filter(|_| is_cublas),
+        text if text.starts_with("cudnn") => in_cudnn(text).filter(|_| is_cudnn),
+        text => refusal(text).map(|refuse| refuse as usize as u64),
     };
     let roomy = functions.iter().filter(|(_, function)| function.room >= JUMP_BYTES);
     roomy.filter_map(|(name, function)| Some((function, target(name)?))).collect()
@@ -44,11 +46,6 @@ macro_rules! refuses {
 
 fn refusal(function: &str) -> Option<extern "C" fn() -> u32> {
     Some(match function {
-        "cudnnCreate" => refuses!(
-            "cuDNN",
-            3000,
-            "in PyTorch, set `torch.backends.cudnn.enabled = False`, and it uses kernels of its own"
-        ),
         "cufftCreate" | "cufftPlan1d" | "cufftPlan2d" | "cufftPlan3d" | "cufftPlanMany" => {
             refuses!("cuFFT", 16, "transform on the CPU, or with a kernel that is built from source")
         }
@@ -73,4 +70,28 @@ fn refusal(function: &str) -> Option<extern "C" fn() -> u32> {
         }
         _ => return None,
     })
+}
+
+/// XLA compiles nothing without a handle of cuDNN, so there are handles. They are good for nothing.
+fn in_cudnn(function: &str) -> Option<u64> {
+    extern "C" fn create(handle: Option<&mut u64>) -> u32 {
+        const BAD_PARAMETER: u32 = 2000;
+        handle.map(|handle| *handle = 16).map_or(BAD_PARAMETER, |()| 0)
+    }
+    extern "C" fn accept() -> u32 {
+        0
+    }
+    let only_describes =
+        ["Version", "Property", "ErrorString", "Callback"].iter().any(|word| function.contains(word));
+    let target = match function {
+        _ if only_describes => return None,
+        "cudnnCreate" => create as *const (),
+        "cudnnDestroy" | "cudnnSetStream" => accept as *const (),
+        _ => refuses!(
+            "cuDNN",
+            3000,
+            "in PyTorch, set `torch.backends.cudnn.enabled = False`, and it uses kernels of its own"
+        ) as *const (),
+    };
+    Some(target as u64)
 }
