@@ -68,7 +68,7 @@ fn every_function_of_the_toolkit_resolves() {
 fn a_function_that_we_lack_says_so_once() {
     let script = "import ctypes; runtime = ctypes.CDLL('libcudart.so.12'); \
                   print(runtime.cudaIpcGetMemHandle(), runtime.cudaIpcGetMemHandle(), runtime.cudaGetLastError())";
-    let ran = python(script, &[]);
+    let ran = Sandbox::new().record("--no-trace", "python3", &["-c", script]).fails_with("failed");
     assert_eq!(ran.stdout, "801 801 801\n");
     assert_eq!(ran.stderr.matches("cudaIpcGetMemHandle is not supported").count(), 1);
 }

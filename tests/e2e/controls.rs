@@ -112,10 +112,10 @@ fn an_interrupt_shows_the_warps_of_an_endless_kernel_and_keeps_the_finished_laun
 }
 
 #[test]
-fn a_program_may_end_while_a_kernel_waits_for_it() {
+fn a_program_that_ends_while_a_kernel_waits_for_it_leaves_no_whole_trace() {
     let sandbox = Sandbox::new();
-    sandbox.record("-o t.reel", trouble(), &["abandoned"]).succeeds();
-    sandbox.run("verify t.reel").succeeds();
+    sandbox.record("-o t.reel", trouble(), &["abandoned"]).fails_with("was still waiting");
+    sandbox.run("verify t.reel").fails_with("was still waiting");
 }
 
 #[test]

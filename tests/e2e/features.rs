@@ -6,7 +6,11 @@ fn check(folder: &str, name: &str) -> Ran {
     let sandbox = Sandbox::new();
     let ran = sandbox.record("-o t.reel", program(&format!("{folder}/{name}")), &[]);
     let ran = ran.matches(&format!("{folder}/expected/{name}.txt"));
-    sandbox.run("verify t.reel").succeeds();
+    if ran.stderr.contains("faulted") {
+        sandbox.run("verify t.reel").fails_with("a run that failed");
+    } else {
+        sandbox.run("verify t.reel").succeeds();
+    }
     let (recorded, replayed) =
         (sandbox.run("inspect t.reel --json -").json(), sandbox.run("replay t.reel --json -").json());
     assert_eq!(replayed["total"]["thread_instructions"], recorded["total"]["thread_instructions"]);
@@ -24,13 +28,21 @@ macro_rules! programs {
 
 programs! { "features":
     address_spaces async_copy atomics calls cooperative_groups debug_build device_heap device_math
-    device_printf device_query divergence driver_api dynamic_parallelism errors forward_progress graphs
+    device_printf divergence driver_api dynamic_parallelism errors forward_progress graphs
     half_precision host_threads intrinsics legacy_api lookback_scan memory_host memory_linear memory_pitched
     separate_compilation streams_events surfaces symbols synchronization textures thrust_cub
     warp_collectives wmma
 }
 
 programs! { "runtime": after_fault device_calls first_generation graph_nodes printing rules waiting }
+
+/// It launches nothing, so there is nothing to replay.
+#[test]
+fn device_query() {
+    Sandbox::new()
+        .record("--no-trace", program("features/device_query"), &[])
+        .matches("features/expected/device_query.txt");
+}
 
 #[test]
 fn a_fault_is_the_error_of_hardware_and_names_kernel_block_thread_and_line() {

@@ -7,6 +7,7 @@ mod checkpoints;
 mod compatibility;
 mod controls;
 mod damage;
+mod device;
 mod faults;
 mod features;
 mod files;

@@ -5,6 +5,7 @@ mod arguments;
 mod driver;
 mod examine;
 mod graphics;
+mod jit_link;
 mod legacy;
 mod nvtx;
 mod runtime;

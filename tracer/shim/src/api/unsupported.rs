@@ -10,12 +10,21 @@ use crate::error::Error;
 use crate::process;
 
 macro_rules! unsupported {
-    ($how:ident via $call:path; $($name:ident)*) => {$(
-        #[unsafe(no_mangle)]
+    ($list:ident: $how:ident via $call:path; $($name:ident)*) => {
+        const $list: &str = stringify!($($name)*);
+        $(#[unsafe(no_mangle)]
         extern "C" fn $name() -> u32 {
             $how($call, stringify!($name))
-        }
-    )*};
+        })*
+    };
+}
+
+/// Whether a function is one of these.
+pub(super) fn contains(function: &str) -> bool {
+    [RUNTIME, RUNTIME_EXTRAS, EMULATION, DRIVER, DRIVER_EXTRAS]
+        .iter()
+        .flat_map(|list| list.split_whitespace())
+        .any(|name| name == function)
 }
 
 #[inline(never)]
@@ -32,7 +41,7 @@ fn optional(call: fn(Body) -> u32, name: &str) -> u32 {
 }
 
 // The runtimes of CUDA 12 and 13.
-unsupported! { needed via runtime::call;
+unsupported! { RUNTIME: needed via runtime::call;
     cudaArrayGetMemoryRequirements cudaArrayGetPlane cudaArrayGetSparseProperties cudaDestroyExternalMemory
     cudaDestroyExternalSemaphore cudaDevResourceGenerateDesc cudaDevSmResourceSplit
     cudaDevSmResourceSplitByCount cudaEGLStreamConsumerAcquireFrame cudaEGLStreamConsumerConnect
@@ -61,7 +70,7 @@ unsupported! { needed via runtime::call;
 }
 
 // Their questions and hooks for tools.
-unsupported! { optional via runtime::call;
+unsupported! { RUNTIME_EXTRAS: optional via runtime::call;
     __cudaRegisterHostVar __cudaRegisterUnifiedTable cudaDeviceFlushGPUDirectRDMAWrites
     cudaDeviceGetDevResource cudaDeviceGetHostAtomicCapabilities cudaDeviceGetNvSciSyncAttributes
     cudaDeviceGetP2PAtomicCapabilities cudaDeviceRegisterAsyncNotification
@@ -72,14 +81,14 @@ unsupported! { optional via runtime::call;
 }
 
 // Host emulation in the first toolkits, whose programs only need these to link.
-unsupported! { needed via runtime::call;
+unsupported! { EMULATION: needed via runtime::call;
     __cudaMutexOperation __cudaSynchronizeThreads __cudaTextureFetch
     _ZN9cuda_math18__cudaTextureFetchEPKvPviS2_ _ZN9cuda_math20__cudaMutexOperationEi
     _ZN9cuda_math24__cudaSynchronizeThreadsEPPvS0_
 }
 
 // The driver. A name that also has a `_v2` is mostly the form with 32-bit pointers, from before CUDA 3.2.
-unsupported! { needed via driver::before_init;
+unsupported! { DRIVER: needed via driver::before_init;
     cuArray3DCreate cuArray3DGetDescriptor cuArrayCreate cuArrayGetDescriptor cuArrayGetMemoryRequirements
     cuArrayGetPlane cuArrayGetSparseProperties cuCheckpointOperationComplete cuCheckpointProcessCheckpoint
     cuCheckpointProcessGetRestoreThreadId cuCheckpointProcessGetState cuCheckpointProcessLock
@@ -142,7 +151,7 @@ unsupported! { needed via driver::before_init;
 }
 
 // Its questions and hooks for tools.
-unsupported! { optional via driver::before_init;
+unsupported! { DRIVER_EXTRAS: optional via driver::before_init;
     cuCoredumpDeregisterCompleteCallback cuCoredumpDeregisterStartCallback cuCoredumpGetAttribute
     cuCoredumpGetAttributeGlobal cuCoredumpRegisterCompleteCallback cuCoredumpRegisterStartCallback
     cuCoredumpSetAttribute cuCoredumpSetAttributeGlobal cuCtxGetDevResource cuCtxGetExecAffinity

@@ -9,6 +9,7 @@ mod fatbin;
 pub(crate) mod ptxas;
 
 use std::collections::HashMap;
+use std::path::Path;
 
 pub(crate) use self::choice::NEWEST_EMULATED;
 use self::choice::Wishes;
@@ -60,6 +61,18 @@ pub(crate) enum ImageError {
 }
 
 impl ImageError {
+    /// The message for code in a library, whose user seldom holds the compiler's flags.
+    pub(crate) fn in_library(&self, library: &Path) -> String {
+        let name = process::file_name(library);
+        match self {
+            Self::NoPtx(_) if name.starts_with("libtorch") => format!(
+                "{name} holds no PTX, only machine code, which warpreel cannot run. The PyTorch wheels that pip installs \
+                 are built so; conda-forge's build has PTX: conda install -c conda-forge pytorch-gpu"
+            ),
+            _ => format!("in {name}: {self}"),
+        }
+    }
+
     /// The status that CUDA gives for such code.
     pub(crate) fn code(&self) -> Error {
         match self {
@@ -228,6 +241,28 @@ pub(crate) fn capability_needed_by(wrapper: Pointer) -> Option<u32> {
         Ok(chosen.filter(|&needed| needed > capability::current() && !is_device_runtime(entries)))
     };
     containers.into_iter().filter_map(|container| with_entries(container, needed).ok()?).max()
+}
+
+/// Fails if a container has kernels, and no PTX for them.
+pub(crate) fn check_for_ptx(container: &[u8]) -> Result<(), ImageError> {
+    let entries = fatbin::entries(container)?;
+    if choose(&entries)?.is_some() {
+        return Ok(());
+    }
+    match Image::from_entries(&entries) {
+        Err(ImageError::NoPtx(_)) if usages_near(&entries, capability::current()).is_empty() => Ok(()),
+        read => read.map(drop),
+    }
+}
+
+/// Whether a container has PTX beside its machine code.
+pub(crate) fn has_ptx_entry(container: &[u8]) -> bool {
+    fatbin::entries(container).is_ok_and(|entries| entries.iter().any(|entry| entry.kind == Kind::Ptx))
+}
+
+/// Whether a container is NVIDIA's `libcudadevrt`.
+pub(crate) fn holds_device_runtime(container: &[u8]) -> bool {
+    fatbin::entries(container).is_ok_and(|entries| is_device_runtime(&entries))
 }
 
 /// The containers that were linked into a wrapper's, if it lists them.

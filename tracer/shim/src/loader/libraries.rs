@@ -10,7 +10,7 @@ use super::exports;
 use crate::process;
 
 /// What the names of the libraries' functions start with.
-pub(super) const PREFIXES: [&[u8]; 9] =
+pub(crate) const PREFIXES: [&[u8]; 9] =
     [b"cublas", b"cudnn", b"cufft", b"curand", b"cusolver", b"cusparse", b"cutensor", b"nccl", b"nvjpeg"];
 
 /// A file that defines one of these is cuBLAS or cuBLASLt, or has it linked in.
@@ -27,6 +27,11 @@ pub(super) fn jumps<'a>(functions: &'a Functions) -> Vec<(&'a Function, u64)> {
     };
     let roomy = functions.iter().filter(|(_, function)| function.room >= JUMP_BYTES);
     roomy.filter_map(|(name, function)| Some((function, target(name)?))).collect()
+}
+
+/// Whether a call of this function makes the recording fail.
+pub(crate) fn is_refused(function: &CStr) -> bool {
+    function.to_str().ok().and_then(refusal).is_some()
 }
 
 /// A function that refuses a library, and gives its status for something that is not supported.

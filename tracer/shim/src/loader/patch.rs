@@ -68,6 +68,19 @@ extern "C" fn __gmon_start__() {
     });
 }
 
+/// The files of the program and its libraries.
+pub(crate) fn loaded_files() -> Vec<PathBuf> {
+    loaded_objects().into_iter().map(|object| object.path).collect()
+}
+
+/// The file of the library that holds an address.
+pub(crate) fn library_at(address: u64) -> Option<PathBuf> {
+    let mut libraries = loaded_objects().into_iter().skip(1);
+    libraries
+        .find(|object| (object.start..object.end).contains(&address.wrapping_sub(object.base)))
+        .map(|object| object.path)
+}
+
 /// In the order that they were loaded, which starts with the program.
 fn loaded_objects() -> Vec<Object> {
     unsafe extern "C" fn add(info: *mut libc::dl_phdr_info, _: usize, objects: *mut c_void) -> c_int {

@@ -13,7 +13,7 @@ use crate::context::{Allocation, Context, Function, MemoryKind, Module, memory, 
 use crate::device::capability;
 use crate::error::{Error, Result};
 use crate::host::Pointer;
-use crate::image::{self, Image};
+use crate::image::{self, Image, ImageError};
 use crate::loader::patch;
 use crate::process;
 
@@ -58,8 +58,12 @@ fn registry() -> MutexGuard<'static, Registry> {
 
 /// Loads an image, and makes the recording fail if that is not possible.
 fn load(context: &Context, code: Pointer) -> Result<Module> {
+    let located = |error: ImageError| match patch::library_at(code.address()) {
+        Some(library) => LoadError { code: error.code(), message: error.in_library(&library) },
+        None => error.into(),
+    };
     Image::at(code)
-        .map_err(LoadError::from)
+        .map_err(located)
         .and_then(|image| modules::load(context, image))
         .map_err(LoadError::report)
 }

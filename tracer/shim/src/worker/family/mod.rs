@@ -227,7 +227,15 @@ impl<'a> Family<'a> {
             let (index, whereabouts) = (member.index, || member.grid.whereabouts());
             match stop {
                 Stop::Finished => return Ok(()),
-                Stop::Waiting if self.worker.is_closed() => return Err(Error::CudartUnloading.into()),
+                Stop::Waiting if self.worker.is_closed() => {
+                    // A GPU would cut it short too, so only a trace is the worse for it.
+                    if self.worker.is_tracing() {
+                        process::fail(format_args!(
+                            "launch {index} was still waiting when the program ended"
+                        ));
+                    }
+                    return Err(Error::CudartUnloading.into());
+                }
                 Stop::Waiting => self.help(member, *waiting_since.get_or_insert_with(Instant::now))?,
                 Stop::Paused
                     if save_at.is_some_and(|count| member.grid.counts().warp_instructions >= count) =>
