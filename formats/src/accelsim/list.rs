@@ -20,6 +20,11 @@ pub fn for_each_command(
 ) -> Result<Lines, AccelSimError> {
     let (mut lines, folder) = (Lines::open(list)?, list.parent().unwrap_or(Path::new("")));
     while lines.advance()? {
+        if lines.current().contains('\r') {
+            return Err(
+                lines.error("lines end in a carriage return alone; save the list with Unix line ends")
+            );
+        }
         let line = lines.current().split('#').next().unwrap_or_default().trim();
         if !line.is_empty() {
             visit(parse(line, folder).map_err(|problem| lines.error(problem))?)?;
@@ -51,7 +56,7 @@ fn parse(line: &str, folder: &Path) -> Result<Command, String> {
         let (address, bytes) = numbers.ok_or_else(|| format!("expected {name},ADDRESS,BYTES"))?;
         return Ok(Command::Copy { kind, address, bytes });
     }
-    let is_one_name = fields.len() == 1 && !line.contains(['\r', '\t']);
+    let is_one_name = fields.len() == 1 && !line.contains('\t');
     match line.trim_end_matches(".xz").rsplit('.').next() {
         Some("trace") => {
             Err("this is raw tracer output; run Accel-Sim's post-traces-processing on it".into())

@@ -159,6 +159,7 @@ fn a_bad_file_is_refused_with_its_line_and_cause() {
         ("/etc/kernel-1.traceg", "own folder"),
         ("kernel-1.traceg\ncudaMalloc,0x10,4", "line 2: \"cudaMalloc,0x10,4\" is neither"),
         ("kernel-1.traceg,kernel-1.traceg", "give each a line"),
+        ("kernel-1.traceg # one\rkernel-1.traceg", "carriage return"),
         ("MemcpyHtoD,12\nkernel-1.traceg", "line 1: expected MemcpyHtoD"),
     ];
     for (list, expected) in lists {
