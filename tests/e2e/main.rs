@@ -23,4 +23,5 @@ mod replay;
 mod slurm;
 mod statistics;
 mod sweep;
+mod trace_format_2;
 mod traces;
