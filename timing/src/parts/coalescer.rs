@@ -104,11 +104,15 @@ impl<'a> Coalescer<'a> {
     }
 }
 
-/// The transactions of a range of bytes, a line at a time.
-pub(crate) fn segments_of(mut address: u64, bytes: u32) -> impl Iterator<Item = Transaction> {
+/// The transactions of a range of bytes, a segment at a time.
+pub(crate) fn segments_of(
+    mut address: u64,
+    bytes: u32,
+    segment_bytes: u64,
+) -> impl Iterator<Item = Transaction> {
     let mut left = u64::from(bytes);
     std::iter::from_fn(move || {
-        let (piece, bytes) = (left > 0).then(|| clip(address, left, LINE_BYTES))?;
+        let (piece, bytes) = (left > 0).then(|| clip(address, left, segment_bytes))?;
         (address, left) = (address.wrapping_add(bytes), left - bytes);
         Some(piece)
     })

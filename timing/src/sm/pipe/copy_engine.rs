@@ -1,5 +1,5 @@
-//! The engine for bulk and tensor copies. It works on one at a time, and sends a request of up to a line a cycle
-//! past the L1.
+//! The engine for bulk and tensor copies. It works on one at a time, and sends a request a cycle past the L1.
+//! It keeps track of as many reads at once as the L1 can.
 
 use std::collections::VecDeque;
 use std::iter::Peekable;
@@ -10,9 +10,9 @@ use warpreel_formats::trace::{BulkCopy, BulkKind};
 use super::access::{Accesses, DIRECT, TRANSACTION};
 use crate::parts::Port;
 use crate::parts::coalescer::{Transaction, segments_of};
-use crate::sm::keys::SharedConfig;
+use crate::sm::keys::{L1Config, SharedConfig, SmConfig};
 use crate::sm::state::State;
-use crate::{Cycle, NEVER};
+use crate::{Cycle, NEVER, RequestKind, SECTOR_BYTES, SEGMENT_BYTES};
 
 struct Job {
     access: u32,
@@ -31,7 +31,11 @@ pub(super) struct CopyEngine {
     jobs: VecDeque<Job>,
     /// When the first job began, if it has.
     began: Option<Cycle>,
+    /// How many more sectors it may ask for before some have come.
+    room: u32,
     latency: u64,
+    /// The largest request.
+    segment_bytes: u64,
     row_bytes: u64,
     remote_latency: u64,
     remote_width: u64,
@@ -40,12 +44,15 @@ pub(super) struct CopyEngine {
 impl CopyEngine {
     pub fn new(config: &Config) -> Self {
         let shared = SharedConfig::of(config);
+        let segment_bytes = if SmConfig::of(config).sector_bypass { SECTOR_BYTES } else { SEGMENT_BYTES };
         Self {
             due: NEVER,
             expected: Vec::new(),
             jobs: VecDeque::new(),
             began: None,
             latency: shared.bulk_latency.into(),
+            segment_bytes,
+            room: L1Config::of(config).cache.mshrs * (segment_bytes / SECTOR_BYTES) as u32,
             row_bytes: 4 * u64::from(shared.banks),
             remote_latency: shared.remote_latency.into(),
             remote_width: shared.remote_width.into(),
@@ -81,14 +88,24 @@ impl CopyEngine {
         if kind == BulkKind::BetweenBlocks {
             copies.clear();
         }
+        let segment_bytes = self.segment_bytes;
         let rows = copies.into_iter().flat_map(|copy| copy.rows().map(move |row| (row, copy.row_bytes)));
         let unsent: Box<dyn Iterator<Item = _> + Send> =
-            Box::new(rows.flat_map(|(row, bytes)| segments_of(row, bytes)));
+            Box::new(rows.flat_map(move |(row, bytes)| segments_of(row, bytes, segment_bytes)));
         let ready = now + self.latency + if is_remote { self.remote_latency } else { 0 };
         if self.jobs.is_empty() {
             self.due = ready;
         }
         self.jobs.push_back(Job { access, ready, shared_cycles, unsent: unsent.peekable() });
+    }
+
+    /// Notes that sectors which it asked for have come.
+    #[cold]
+    pub fn receive(&mut self, sectors: u32, now: Cycle) {
+        self.room += sectors;
+        if self.due == NEVER && !self.jobs.is_empty() {
+            self.due = now;
+        }
     }
 
     /// A cycle that is due.
@@ -99,11 +116,13 @@ impl CopyEngine {
         let access = &mut accesses[id];
         if let Some(&transaction) = job.unsent.peek() {
             let request = access.request(DIRECT | id, transaction);
-            self.due = port.ready_at(now, &request);
+            let reads = if request.kind == RequestKind::Load { request.sectors.count_ones() } else { 0 };
+            self.due = if reads > self.room { NEVER } else { port.ready_at(now, &request) };
             if self.due > now {
                 return;
             }
             port.send(now, request);
+            self.room -= reads;
             access.remaining += request.sectors.count_ones();
             let counts = &mut state.accounts.of(access.warp).pipe;
             counts.bulk_requests += 1;

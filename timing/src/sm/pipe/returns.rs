@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use super::access::{Accesses, DIRECT, TRANSACTION};
+use super::access::{Accesses, DIRECT, TRANSACTION, Way};
 use super::memories::Memories;
 use crate::RequestKind;
 use crate::message::Reply;
@@ -142,7 +142,12 @@ impl Returns {
             RequestKind::Texture => memories.textures.fill(&reply),
             _ if reply.token & DIRECT == 0 => memories.l1.fill(&reply, state),
             _ if self.direct.is_some() => return,
-            _ => self.direct = Some((id, sectors)),
+            _ => {
+                self.direct = Some((id, sectors));
+                if (accesses[id].way, reply.kind) == (Way::Bulk, RequestKind::Load) {
+                    memories.copy_engine.receive(sectors, state.now);
+                }
+            }
         }
         self.replies.pop_front();
     }

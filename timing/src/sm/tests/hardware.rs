@@ -157,7 +157,7 @@ fn bulk(kind: BulkKind, copy: BulkCopy) -> Line {
 }
 
 #[test]
-fn a_tensor_copy_asks_for_each_line_of_each_row() {
+fn a_tensor_copy_asks_for_each_sector_of_each_row() {
     let mut tile = BulkCopy { address: HEAP + 96, row_bytes: 64, shared_bytes: 512, ..BulkCopy::default() };
     tile.repeats[0] = Repeat { count: 8, stride: 4096 };
     let outcome = run_default(&Program::new([bulk(BulkKind::Load, tile)]), "");
@@ -171,6 +171,14 @@ fn a_tensor_copy_asks_for_each_line_of_each_row() {
 }
 
 #[test]
+fn the_copy_engine_has_as_many_reads_in_flight_as_the_l1_has_mshrs() {
+    let copy = BulkCopy { address: HEAP, row_bytes: 256, shared_bytes: 256, ..BulkCopy::default() };
+    let requests = run_default(&Program::new([bulk(BulkKind::Load, copy)]), "l1.mshrs=4").requests;
+    let cycles: Vec<_> = requests.iter().map(|(cycle, _)| cycle - requests[0].0).collect();
+    assert_eq!(cycles, [0, 1, 2, 3, 100, 101, 102, 103]);
+}
+
+#[test]
 fn a_wait_for_bulk_stores_lasts_until_they_are_read_or_written() {
     let copy = BulkCopy { address: HEAP, row_bytes: 128, shared_bytes: 128, ..BulkCopy::default() };
     let waited = [(Group::Bulk, 1), (Group::BulkRead, 0), (Group::Bulk, 0)].map(|(group, latest)| {
@@ -180,7 +188,7 @@ fn a_wait_for_bulk_stores_lasts_until_they_are_read_or_written() {
         let cycles = run_default(&Program::new(lines), "").cycles(0);
         cycles[3] - cycles[0]
     });
-    assert_eq!(waited, [4, 4 + 70, 4 + 70 + MEMORY_LATENCY + 3]);
+    assert_eq!(waited, [4, 4 + 70 + 3, 4 + 70 + MEMORY_LATENCY + 3]);
 }
 
 #[test]
