@@ -4,11 +4,18 @@ use std::fs;
 
 use crate::support::{Ran, Sandbox, program, repository};
 
+/// These repeat a kernel like those of other programs for hundreds of values, which replay never sees.
+const SWEEPS: [&str; 6] =
+    ["wgmma_layouts", "wgmma_rounding", "wgmma_sparse", "wgmma_descriptors", "wgmma_extremes", "tma_layouts"];
+
 fn check(name: &str) -> Ran {
     let sandbox = Sandbox::new();
     let ran = sandbox.record("--config h100 -o t.reel", program(&format!("hopper/{name}")), &[]);
     let ran = ran.matches(&format!("hopper/expected/{name}.txt"));
     sandbox.run("verify t.reel").succeeds();
+    if SWEEPS.contains(&name) {
+        return ran;
+    }
     let recorded = sandbox.run("inspect t.reel --json -").json();
     let replayed = sandbox.run("replay t.reel --config h100 --json -").json();
     assert_eq!(replayed["total"]["thread_instructions"], recorded["total"]["thread_instructions"]);
