@@ -7,6 +7,7 @@
 //! | from `0xC000_0000` | device allocations and reserved ranges; these are canonical |
 //! | from `0x1000_0000_0000` | function pointers, the device runtime's buffers, and the heap of `malloc` |
 //! | from `0x2800_0000_0000` | the window on a cluster's shared memory, with 16 MiB for each block |
+//! | from `0x2400_0000_0000` | large device allocations whose canonical addresses do not start on a page |
 //! | from `0x3000_0000_0000` | mapped and managed memory, at the same address on the host, and in every run |
 //! | anywhere else | the program's own memory, if it is registered |
 
@@ -44,6 +45,7 @@ const FUNCTIONS: u64 = 0x1000_0000_0000;
 const BUFFERS: u64 = 0x1800_0000_0000;
 const HEAP: u64 = 0x2000_0000_0000;
 const CLUSTER_WINDOW: u64 = 0x2800_0000_0000;
+const PAGES: u64 = 0x2400_0000_0000;
 const HOST_VISIBLE: u64 = 0x3000_0000_0000;
 const PAGE_BYTES: u64 = 4096;
 const BUFFER_BYTES: u64 = 8 << 20;
@@ -100,7 +102,7 @@ struct Map {
     /// The end of the highest allocation so far.
     next_device: u64,
     /// Ranges beside allocations that a GPU has a page for, as their ends by their starts: what was skipped
-    /// to reach a page, and what follows addresses that are used again.
+    /// to reach a page, what follows addresses that are used again, and the ends of what has moved to a page.
     margins: BTreeMap<u64, u64>,
     next_host_visible: u64,
     next_variable: u64,
@@ -152,7 +154,7 @@ impl Memory {
         let (mut map, kind, extent) = (self.edit(), AllocationKind::Device, padded(bytes).ok()?);
         map.gaps.as_ref()?;
         let storage = map.storage(extent, kind).ok()?;
-        Some(map.insert(Allocation::new(kind, gaps.take(extent, alignment_for(extent))?, bytes, storage)))
+        Some(map.insert_on_page(Allocation::new(kind, gaps.take(extent, ALIGNMENT)?, bytes, storage)))
     }
 
     /// Allocates whole pages that a [`Reservation`] can map.
@@ -336,6 +338,11 @@ impl Memory {
         {
             return Some(address - VARIABLES);
         }
+        if (PAGES - SLACK..HOST_VISIBLE).contains(&address) {
+            let (&pointer, near) = map.allocations.range(PAGES..=address + SLACK).next_back()?;
+            let is_near = pointer < HOST_VISIBLE && address < pointer + near.extent + SLACK;
+            return is_near.then(|| near.canonical + address - pointer);
+        }
         let is_in_margin = map.margins.range(..=address).next_back().is_some_and(|(_, &end)| address < end);
         (is_in_margin || beside(DEVICE, map.next_device)).then_some(address)
     }
@@ -360,9 +367,25 @@ impl Map {
     fn allocate(&mut self, bytes: u64, kind: AllocationKind) -> Result<Arc<Allocation>, Fault> {
         let extent = padded(bytes)?;
         let storage = self.storage(extent, kind)?;
-        let addresses = self.place(extent, alignment_for(extent))?;
+        let addresses = self.place(extent, ALIGNMENT)?;
         let pointer = if is_host_visible(kind) { storage.address() } else { addresses.start };
-        Ok(self.insert(Allocation { pointer, ..Allocation::new(kind, addresses, bytes, storage) }))
+        Ok(self.insert_on_page(Allocation { pointer, ..Allocation::new(kind, addresses, bytes, storage) }))
+    }
+
+    /// Gives a large device allocation a pointer at the start of a page, which allocators count on. Its canonical
+    /// addresses stand for physical ones, and stay packed as GPGPU-Sim's are: gaps there move its cycles by a tenth.
+    fn insert_on_page(&mut self, mut allocation: Allocation) -> Arc<Allocation> {
+        let Range { start, end } = allocation.addresses();
+        // A large allocation fills at least half of each page that it needs, so these pages never overlap.
+        let page =
+            |canonical: u64| PAGES + (canonical - DEVICE) / (DEVICE_PAGE_BYTES / 2) * DEVICE_PAGE_BYTES;
+        let may_move =
+            allocation.kind == AllocationKind::Device && self.gaps.is_some() && page(end) < HOST_VISIBLE;
+        if may_move && !start.is_multiple_of(alignment_for(end - start)) {
+            allocation.pointer = page(start);
+            self.margins.extend([(start, start + SLACK), (end - SLACK, end)]);
+        }
+        self.insert(allocation)
     }
 
     fn storage(&mut self, bytes: u64, kind: AllocationKind) -> Result<Storage, Fault> {

@@ -35,6 +35,18 @@ fn allocations_follow_each_other_until_freed_space_is_recycled() {
 }
 
 #[test]
+fn large_allocations_start_on_pages_and_stay_packed_in_the_trace() {
+    const MIB: u64 = 1 << 20;
+    let memory = Memory::new(64 * MIB);
+    let sizes = [256, MIB + 256, 2 * MIB - 256, 5 * MIB, MIB + 256];
+    let allocations = sizes.map(|bytes| memory.allocate(bytes, AllocationKind::Device).unwrap());
+    for (before, next) in allocations.iter().zip(&allocations[1..]) {
+        assert_eq!((next.pointer() % (2 * MIB), next.canonical()), (0, before.canonical() + before.bytes()));
+        assert!(next.pointer() >= before.pointer() + before.bytes());
+    }
+}
+
+#[test]
 fn variables_are_traced_at_their_canonical_addresses() {
     let variables =
         ".global .b32 one = 7; .const .b8 table[100] = {1, 2, 3}; .global .u64 link = generic(table) + 2;
