@@ -25,7 +25,7 @@ fn the_device_chooses_the_kernels_and_the_result_marks_them_as_ours() {
     let devices = [
         ("--config h100", ["f16_wgmma", "tf32_wgmma", "f32_simt"]),
         ("", ["f16_mma", "tf32_mma", "f32_simt"]),
-        ("--set device.capability=6.1", ["f16_simt", "f32_simt", "f32_simt"]),
+        ("--set device.capability=7.0", ["f16_mma", "f32_simt", "f32_simt"]),
     ];
     for (design, methods) in devices {
         let sandbox = Sandbox::new();
