@@ -9,11 +9,11 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use warpreel_formats::trace::Space;
+use warpreel_formats::trace::{Space, lanes};
 
 use super::Machine;
 use super::address::{Direction, Window};
-use super::registers::ALL_LANES;
+use super::registers::{ALL_LANES, lanes_where};
 use crate::memory::Allocation;
 
 /// Memory is marked and saved in pieces of this many bytes, counted from the start of its allocation.
@@ -129,15 +129,9 @@ impl Footprint {
         self.attempt.as_ref().is_some_and(|attempt| attempt.is_blind())
     }
 
-    /// Marks ranges of `bytes` each at these offsets in an allocation, before they are accessed.
+    /// Marks ranges of an allocation, each an offset and a size, before they are accessed.
     #[inline(always)]
-    fn mark(
-        &mut self,
-        window: &Window,
-        direction: Direction,
-        bytes: usize,
-        offsets: impl Iterator<Item = usize>,
-    ) {
+    fn mark(&mut self, window: &Window, direction: Direction, ranges: impl Iterator<Item = (usize, usize)>) {
         let (start, writes) = (window.host as usize, direction != Direction::Load);
         let Some(attempt) = &self.attempt else {
             *self.is_written.entry(start).or_default() |= writes;
@@ -150,7 +144,7 @@ impl Footprint {
             attempt.has_written_input.store(true, Ordering::Relaxed);
         }
         let mut current: Option<(usize, &mut Words)> = None;
-        for offset in offsets {
+        for (offset, bytes) in ranges {
             let (mut word, end) = (offset / 4, (offset + bytes).div_ceil(4));
             while word < end {
                 let piece = 4 * word / PIECE * PIECE;
@@ -182,8 +176,7 @@ impl Machine<'_> {
             footprint.mark(
                 &window,
                 direction,
-                bytes as usize,
-                std::iter::once(place as usize - window.host as usize),
+                std::iter::once((place as usize - window.host as usize, bytes as usize)),
             );
         }
         if let Some(footprint) = self.host.footprint.as_mut().filter(|_| window.space == Space::Global) {
@@ -202,20 +195,17 @@ impl Machine<'_> {
     ) {
         #[inline(never)]
         fn mark(machine: &mut Machine, window: Window, access: &super::Access, first: *mut u8, is_row: bool) {
-            let (lanes, offsets, first) =
-                (machine.lanes(), &machine.offsets, first as usize - window.host as usize);
+            let (executed, offsets, bytes) = (machine.executed, &machine.offsets, access.bytes as usize);
             let Some(footprint) = &mut machine.host.footprint else { return };
-            if is_row && machine.executed == ALL_LANES {
-                footprint.mark(
-                    &window,
-                    access.direction,
-                    access.bytes as usize * offsets.len(),
-                    std::iter::once(first),
-                );
-            } else {
-                let places = lanes.map(|lane| first.wrapping_add_signed(offsets[lane] as isize));
-                footprint.mark(&window, access.direction, access.bytes as usize, places);
-            }
+            // The lanes whose bytes follow those of the lane before are marked together with it.
+            let is_next =
+                |lane: usize| offsets[lane].wrapping_sub(offsets[lane.saturating_sub(1)]) == bytes as i32;
+            let following = executed & executed << 1 & if is_row { ALL_LANES } else { lanes_where(is_next) };
+            let ranges = lanes(executed & !following).map(|lane| {
+                let count = 1 + (following >> 1 >> lane).trailing_ones() as usize;
+                (first.wrapping_offset(offsets[lane] as isize) as usize - window.host as usize, count * bytes)
+            });
+            footprint.mark(&window, access.direction, ranges);
         }
         if self.host.footprint.is_some() && window.space == Space::Global {
             mark(self, *window, access, first, stride == Some(access.bytes as i32));

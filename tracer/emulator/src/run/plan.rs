@@ -8,6 +8,8 @@ use warpreel_formats::trace::{Addresses, Space, WARP_SIZE};
 use super::address::Window;
 use super::code::Pc;
 use super::lanes::Vectors;
+#[cfg(target_arch = "x86_64")]
+use super::registers::Width;
 use super::survey::{self, Bases, Offsets, Survey};
 use super::{Access, Machine};
 use crate::memory::{self, space_of};
@@ -53,6 +55,10 @@ impl Plan {
     }
 }
 
+/// The spaces, with the widths of their addresses, that have planners of their own. Those test for no other.
+#[cfg(target_arch = "x86_64")]
+const COMMON_FORMS: [(Space, Width); 2] = [(Space::Global, Width::Wide), (Space::Shared, Width::Narrow)];
+
 /// Makes the plan for one execution of an access.
 pub(super) type Planner = unsafe fn(&mut Machine, &Access) -> Plan;
 
@@ -74,12 +80,19 @@ pub(super) fn planner(vectors: Vectors, access: &Access) -> Planner {
 
     #[cfg(target_arch = "x86_64")]
     #[target_feature(enable = "avx2,bmi1,bmi2,lzcnt,popcnt")]
-    unsafe fn avx2(machine: &mut Machine, access: &Access) -> Plan {
+    unsafe fn avx2<const FORM: usize>(machine: &mut Machine, access: &Access) -> Plan {
         /// Out of line, so that regular accesses do not pay for its registers.
         #[inline(never)]
         #[target_feature(enable = "avx2,bmi1,bmi2,lzcnt,popcnt")]
         fn record(machine: &mut Machine, pc: Pc, space: Space, origin: u64) {
             record_offsets(machine, pc, space, origin);
+        }
+        if let Some(&(space, width)) = COMMON_FORMS.get(FORM) {
+            // SAFETY: this planner is chosen only for such an access.
+            unsafe {
+                std::hint::assert_unchecked(access.space == Some(space));
+                std::hint::assert_unchecked(access.pointer.base.is_some_and(|base| base.width() == width));
+            }
         }
         // SAFETY: as above, and the processor has AVX2.
         let survey = |bases, offsets: &mut _| unsafe { survey::avx2(bases, offsets) };
@@ -89,7 +102,15 @@ pub(super) fn planner(vectors: Vectors, access: &Access) -> Planner {
     match access.pointer.base {
         None => fixed,
         #[cfg(target_arch = "x86_64")]
-        Some(_) if vectors.uses_avx2() => avx2,
+        Some(base) if vectors.uses_avx2() => {
+            let is_its =
+                |&(space, width): &(Space, Width)| access.space == Some(space) && base.width() == width;
+            match COMMON_FORMS.iter().position(is_its) {
+                Some(0) => avx2::<0>,
+                Some(1) => avx2::<1>,
+                _ => avx2::<{ COMMON_FORMS.len() }>,
+            }
+        }
         Some(_) => portable,
     }
 }

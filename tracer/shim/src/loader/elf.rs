@@ -132,6 +132,11 @@ impl ElfFile {
 
     fn visit_symbols<'a>(&'a self, prefixes: &[&[u8]], mut visit: impl FnMut(&'a CStr, &Sym64<LE>)) {
         let Some(sections) = self.sections() else { return };
+        let mut is_initial = [false; 256];
+        prefixes
+            .iter()
+            .filter_map(|prefix| prefix.first())
+            .for_each(|&first| is_initial[usize::from(first)] = true);
         for kind in [SHT_DYNSYM, SHT_SYMTAB] {
             let Ok(table) = sections.symbols(LE, self.bytes(), kind) else { continue };
             let strings =
@@ -140,7 +145,9 @@ impl ElfFile {
             for symbol in table.iter() {
                 // Every library of a process comes through here, so only a match is read to its end.
                 let rest = strings.get(symbol.st_name(LE) as usize..).unwrap_or_default();
-                if prefixes.iter().any(|prefix| rest.starts_with(prefix))
+                if let [first, ..] = *rest
+                    && is_initial[usize::from(first)]
+                    && prefixes.iter().any(|prefix| rest.starts_with(prefix))
                     && let Ok(name) = CStr::from_bytes_until_nul(rest)
                 {
                     visit(name, symbol);
