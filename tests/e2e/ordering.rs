@@ -65,10 +65,12 @@ fn each_child_is_tied_to_the_launch_that_made_it() {
 }
 
 #[test]
-fn only_the_chosen_launches_are_traced_and_a_child_without_its_parent_stands_alone() {
+fn chosen_launches_keep_their_descendants_and_a_child_without_its_parent_stands_alone() {
     let launches = launches(events_of("features/dynamic_parallelism", "--launches 2,5-6"));
     let parents = launches.iter().map(|launch| (launch.index, launch.parent.map(|parent| parent.launch)));
-    assert_eq!(parents.collect::<Vec<_>>(), [(2, None), (5, None), (6, Some(5))]);
+    let parents: Vec<_> = parents.collect();
+    assert_eq!(parents[..5], [(2, None), (5, None), (6, Some(5)), (7, Some(6)), (8, Some(7))]);
+    assert!(parents[5..].iter().all(|&(_, parent)| parent >= Some(5)), "{parents:?}");
 }
 
 #[test]
