@@ -71,13 +71,15 @@ fn cc(sandbox: &Sandbox, source: &str, flags: &str) {
 
 /// Builds a stand-in for one of NVIDIA's libraries, whose functions return 99.
 fn stand_in(sandbox: &Sandbox, name: &str, functions: &[&str]) {
+    // Like real functions, these must be longer than the jump that the shim writes into them.
+    const LONG: &str = "-fpatchable-function-entry=16";
     let source: String =
         functions.iter().map(|function| format!("int {function}() {{ return 99; }}\n")).collect();
     sandbox.write("versions.map", format!("{name} {{ global: *; }};"));
     cc(
         sandbox,
         &source,
-        &format!("-O2 -shared -fPIC -o {name} -Wl,-soname,{name},--version-script=versions.map"),
+        &format!("{LONG} -shared -fPIC -o {name} -Wl,-soname,{name},--version-script=versions.map"),
     );
 }
 
