@@ -47,7 +47,6 @@ impl App {
         let options = &Options { launches, ..options.clone() };
         let mut result = warpreel_timing::replay(trace, &design.config, &self.registry, options)?;
         add_groups(&mut result, trace).map_err(ReplayError::Storage)?;
-        result.warnings.extend(cold_start(trace, options));
         result.warnings.splice(..0, design.warnings.iter().cloned());
         result.config_warnings.clone_from(&design.warnings);
         result.build = Some(build_id().to_owned());
@@ -61,18 +60,6 @@ impl App {
         let setting = self.schema.set(&mut Config::default(), key, value);
         setting.map_or_else(|_| value.to_owned(), |setting| setting.kind.format(&setting.value))
     }
-}
-
-/// What to know of a trace that lacks the launch before one that is timed.
-fn cold_start(trace: &Trace, options: &Options) -> Option<String> {
-    let (mut indexes, mut expected) = (trace.launches().flatten().map(|traced| traced.launch.index), 0);
-    let is_timed = |index| !options.cold && options.launches.as_ref().is_none_or(|list| list.contains(index));
-    let first =
-        indexes.find(|&index| std::mem::replace(&mut expected, index + 1) != index && is_timed(index))?;
-    Some(format!(
-        "the trace lacks the launch before launch {first}, which so starts with empty caches, as under --cold; \
-         for those of the whole run, keep earlier launches in the trace and choose at replay"
-    ))
 }
 
 /// Runs the command line of this process, with these policies and mechanisms.

@@ -6,7 +6,8 @@ use std::process::ExitCode;
 
 use anyhow::Context;
 use warpreel_formats::trace::{
-    Detail, Event, Launch, LaunchList, LaunchWriter, Origin, Trace, TraceError, TraceWriter, TracedLaunch,
+    Detail, Event, Launch, LaunchList, LaunchWriter, Omission, Origin, Trace, TraceError, TraceWriter,
+    TracedLaunch,
 };
 
 use crate::choice::Choice;
@@ -45,27 +46,43 @@ impl Args {
     }
 }
 
-/// Keeps every allocation, copy and wait before the last launch that it keeps, so the order holds.
+/// Keeps every allocation, copy and wait before the last launch that it keeps, so the order holds. The launches
+/// before that one that it drops leave their footprints.
 fn write_slice(file: &TraceFile, chosen: &LaunchList, path: &Path) -> anyhow::Result<()> {
     let (trace, bar) = (&file.trace, file.progress_bar("slice"));
     let mut writer = TraceWriter::create(path, &Origin { is_part: true, ..trace.origin().clone() })?;
     let (mut events, mut kernels) = (trace.events(), HashMap::new());
     let (mut parents, mut missing_children) = (HashSet::new(), 0u64);
+    let mut omission = Omission::default();
+    let last_chosen = trace
+        .launches()
+        .flatten()
+        .map(|traced| traced.launch.index)
+        .filter(|&index| chosen.contains(index))
+        .last();
     for traced in trace.launches() {
         let traced = traced?;
         let index = traced.launch.index;
         // A chosen child whose parent is left out starts as the host's launches do.
         let parent = traced.launch.parent.filter(|parent| parents.contains(&parent.launch));
-        if parent.is_none() && !chosen.contains(index) {
+        let is_kept = parent.is_some() || chosen.contains(index);
+        if !is_kept && Some(index) > last_chosen {
             continue;
         }
         for event in events.by_ref() {
             match event? {
                 Event::Launch(launch) if launch.index == index => break,
                 Event::Launch(_) => {}
-                event => writer.event(&event)?,
+                event => omission.event(&event, &mut writer)?,
             }
         }
+        if !is_kept {
+            omission.omit(index);
+            omission.absorb(trace, &traced)?;
+            bar.inc(traced.summary.warp_instructions);
+            continue;
+        }
+        omission.flush(&mut writer)?;
         let original = traced.launch.kernel;
         let kernel =
             kernels.get(&original).copied().map_or_else(|| writer.kernel(trace.kernel(original)), Ok)?;

@@ -185,6 +185,10 @@ fn describe_event(trace: &Trace, event: Event) -> String {
         Event::RegionEnd(id) => (None, format!("end region {id}")),
         Event::Profiling(is_on) => (None, format!("{} the profiler", if is_on { "start" } else { "stop" })),
         Event::Failure(failure) => (None, format!("fail: {}", failure.reason)),
+        Event::Omitted { first, count } => (None, format!("omit {count} from number {first} on")),
+        Event::Footprint(footprint) => {
+            (None, format!("footprint of {} bytes ({:?})", footprint.bytes(), footprint.kind))
+        }
         other => (None, lowercase(other)),
     };
     format!("{:<10} {action}", place.map_or("host".into(), |stream| format!("stream {}", stream.0)))

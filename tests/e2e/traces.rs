@@ -85,13 +85,12 @@ fn inspect_lists_a_warp_and_the_events() {
 }
 
 #[test]
-fn a_slice_replays_as_its_launches_do_from_empty_caches() {
+fn a_cold_slice_replays_as_its_launches_do() {
     let sandbox = with_sample("reduce.reel");
     sandbox.run("slice t.reel --launches 1 -o second.reel").succeeds();
     let [sliced, chosen] = ["second.reel", "t.reel --launches 1"]
         .map(|what| sandbox.run(&format!("replay {what} --cold --json -")).json());
     assert_eq!(sliced["launches"][0]["cycles"], chosen["launches"][0]["cycles"]);
-    assert!(sandbox.run("replay second.reel").succeeds().stderr.contains("starts with empty caches"));
     assert_eq!(sliced["launches"][0]["index"], 1);
     sandbox.run("slice t.reel --launches 1 -o t.reel").fails_with("both an input and the output");
     sandbox.run("slice t.reel --launches 1 -o -").fails_with("not a regular file");

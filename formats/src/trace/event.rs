@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{LaneMask, TraceError, WARP_SIZE};
+use super::{Footprint, LaneMask, TraceError, WARP_SIZE};
 
 /// Where a trace came from. It holds no environment or user name.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -109,6 +109,15 @@ pub enum Event {
     Profiling(bool),
     /// The run went wrong, so the trace is not what the program does on a GPU.
     Failure(RunFailure),
+    /// Launches ran that the trace leaves out. The footprints before the next launch stand for them.
+    Omitted {
+        /// The index of the first.
+        first: u64,
+        /// How many there were.
+        count: u64,
+    },
+    /// Omitted launches used this memory, and not again in the same way before the next launch.
+    Footprint(Footprint),
 }
 
 /// Why a run does not stand for its program.

@@ -40,6 +40,8 @@ pub const GRID_BLOCKS: u64 = 1 << 48;
 pub const DECLARED_BYTES: u32 = 1 << 28;
 /// Bytes in an allocation, or that a transfer spans.
 pub const BUFFER_BYTES: u64 = 1 << 44;
+/// Bytes in one footprint.
+pub const FOOTPRINT_BYTES: u64 = 128 << 20;
 /// Events in a trace, launches aside.
 pub const EVENTS: u64 = 1 << 27;
 /// Different device properties that a program reads, and bytes in the key of one.

@@ -85,6 +85,11 @@ impl Validator {
                 transfer.source.map_or(Ok(()), |source| buffer(source.address, span(source.pitch)))?;
                 (transfer.address, span(transfer.pitch))
             }
+            Event::Footprint(ref footprint) => {
+                let bytes = footprint.bytes();
+                require!(bytes <= limits::FOOTPRINT_BYTES, "a footprint has {bytes} bytes");
+                return Ok(());
+            }
             Event::PropertyQuery { ref key, .. } if !self.properties.contains(key) => {
                 let is_possible =
                     key.len() <= limits::PROPERTIES && self.properties.len() < limits::PROPERTIES;

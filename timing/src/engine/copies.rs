@@ -204,7 +204,7 @@ pub(super) fn fill_l2(transfer: &Transfer, config: &Config, machine: &Machine) {
 }
 
 /// Each segment from one byte to another, with a bit for each of its bytes between them.
-fn segments(first: u64, last: u64) -> impl Iterator<Item = (u64, u128)> {
+pub(super) fn segments(first: u64, last: u64) -> impl Iterator<Item = (u64, u128)> {
     (first / SEGMENT_BYTES..=last / SEGMENT_BYTES).map(move |number| {
         let segment = number * SEGMENT_BYTES;
         let [low, high] = [first.max(segment), last].map(|byte| (byte - segment).min(SEGMENT_BYTES - 1));

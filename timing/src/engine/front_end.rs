@@ -19,7 +19,7 @@ use super::ledger::Ledger;
 use super::machine::Machine;
 use super::placement::{Placement, Scene};
 use super::plan::{Calls, Job, Plan, Work, Workload};
-use super::preload::Preloader;
+use super::preload::{Preloader, put_footprint};
 use super::sms::Sms;
 use super::step::{Outcome, Step};
 use super::streams::{Queue, Streams};
@@ -177,7 +177,11 @@ impl<'a> FrontEnd<'a> {
                 }
                 Work::Warm(job) => {
                     Preloader::new(self.machine).run(&job, self.inputs, self.sms.count())?;
-                    self.streams.finish(queue);
+                    self.end_preload(queue);
+                }
+                Work::Footprint(footprint) => {
+                    put_footprint(&footprint, self.inputs.config, self.machine, &self.sms);
+                    self.end_preload(queue);
                 }
                 Work::Gap => {
                     self.empty_caches();
@@ -190,6 +194,14 @@ impl<'a> FrontEnd<'a> {
             }
         }
         Ok(())
+    }
+
+    /// Ends work that stood for a launch. A design that flushes its L2 after a launch does so here too.
+    fn end_preload(&mut self, queue: Queue) {
+        if L2Config::of(self.inputs.config).flush {
+            self.machine.partitions.iter().for_each(|partition| _ = lock(partition).flush(None));
+        }
+        self.streams.finish(queue);
     }
 
     fn start_copy(&mut self, copy: Copy, now: Cycle) {

@@ -1,18 +1,25 @@
 //! Bringing the L2 to a state in no time: that which a copy leaves, or a launch that is not simulated.
+//! The footprint of omitted launches also reaches the SMs' instruction and constant caches.
 
 use std::collections::VecDeque;
 use std::sync::MutexGuard;
 use std::sync::atomic::Ordering::Relaxed;
 
-use warpreel_formats::trace::{Kernel, OpClass, Space, Step, TraceError, WarpCursor, lanes};
+use warpreel_formats::config::Config;
+use warpreel_formats::trace::{
+    Footprint, FootprintKind, Kernel, OpClass, Space, Step, TraceError, WarpCursor, lanes,
+};
 
 use super::Inputs;
+use super::copies::segments;
 use super::machine::Machine;
 use super::memory_side::Requests;
 use super::plan::Job;
-use crate::SEGMENT_BYTES;
+use super::sms::Sms;
+use crate::dispatch::keys::LaunchConfig;
 use crate::host::lock;
 use crate::memory::{Deposit, Partition};
+use crate::{SECTOR_BYTES, SEGMENT_BYTES};
 
 /// The whole L2, held while data is put in it.
 pub(super) struct Preloader<'a> {
@@ -32,6 +39,11 @@ impl<'a> Preloader<'a> {
         let slice = self.requests.decoder.slice(segment);
         let (channel, slice) = (slice / self.slices_per_channel, slice % self.slices_per_channel);
         self.partitions[channel].preload(slice, segment, bytes, deposit);
+    }
+
+    /// Brings a managed page to the device. Returns whether the address is then in DRAM.
+    fn reach(&mut self, address: u64) -> bool {
+        !self.requests.link.memory.may_hold(address) || self.requests.link.touch(address)
     }
 
     /// Makes a launch's accesses to global and constant memory. As many warps as the machine holds take
@@ -90,10 +102,44 @@ impl<'a> Preloader<'a> {
             }
         }
         for &(segment, bytes) in &segments {
-            if !self.requests.link.memory.may_hold(segment) || self.requests.link.touch(segment) {
+            if self.reach(segment) {
                 deposits.iter().for_each(|&deposit| self.put(segment, bytes, deposit));
             }
         }
         !segments.is_empty()
+    }
+}
+
+/// Leaves in the caches what omitted launches have used.
+pub(super) fn put_footprint(footprint: &Footprint, config: &Config, machine: &Machine, sms: &Sms) {
+    let (kind, ranges) = (footprint.kind, || footprint.ranges().filter(|range| !range.is_empty()));
+    let mut base = 0;
+    if matches!(kind, FootprintKind::Code | FootprintKind::Constant) {
+        // Small grids were on the SMs that a ring comes to last. Other dispatchers start each launch at the first.
+        let mut idle: Vec<_> = sms.idle().collect();
+        if LaunchConfig::of(config).dispatch == "round-robin" {
+            idle.reverse();
+        }
+        for &sm in idle.iter().take(footprint.blocks as usize) {
+            let core = &mut sms.process(sm).sm;
+            let sectors = ranges().flat_map(|range| range.step_by(SECTOR_BYTES as usize));
+            if kind == FootprintKind::Code {
+                base = core.code_base();
+                sectors.for_each(|offset| core.preload_code(offset as u32));
+            } else {
+                sectors.for_each(|address| core.preload_constant(address));
+            }
+        }
+    }
+    let mut l2 = Preloader::new(machine);
+    for (segment, bytes) in ranges().flat_map(|range| segments(range.start, range.end - 1)) {
+        match kind {
+            // An SM asks for whole lines of code.
+            FootprintKind::Code => l2.put(base + u64::from(segment as u32), u128::MAX, Deposit::Read),
+            _ if !l2.reach(segment) => {}
+            FootprintKind::Read | FootprintKind::Constant => l2.put(segment, bytes, Deposit::Read),
+            FootprintKind::Written => l2.put(segment, bytes, Deposit::Written),
+            FootprintKind::Paged => {}
+        }
     }
 }

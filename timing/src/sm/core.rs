@@ -61,6 +61,12 @@ pub(crate) trait Core: Send {
     /// Empties the caches that are its own, and not the memory pipe's.
     fn empty_own_caches(&mut self);
 
+    /// Where code starts in memory.
+    fn code_base(&self) -> u64;
+
+    /// Puts the line with this code address in the instruction cache of an SM that is quiet, in no time.
+    fn preload_code(&mut self, address: u32);
+
     /// What keeps a warp from issuing, if it is neither a wait, a mechanism nor the scoreboard.
     fn describe_warp(&self, warp: WarpSlot) -> Option<String>;
 
@@ -183,6 +189,11 @@ pub(crate) trait Core: Send {
     /// What its warps have asked of the device runtime since the last call.
     fn take_events(&mut self) -> std::vec::Drain<'_, ChildEvent> {
         self.common_mut().waits.take_events()
+    }
+
+    /// Puts a line in the constant cache of an SM that is quiet, in no time.
+    fn preload_constant(&mut self, address: u64) {
+        self.common_mut().pipe.preload_constant(address);
     }
 
     /// Empties the caches of an SM that is quiet.

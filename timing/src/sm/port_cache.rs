@@ -165,6 +165,14 @@ impl PortCache {
         &mut self.misses.queue
     }
 
+    /// Makes the line with this address present and the latest used, with no request.
+    pub fn preload(&mut self, address: u64) {
+        let target = self.array.target(self.array.line_of(address));
+        if !self.array.is_perfect() && self.array.hit(&target).is_none() {
+            self.array.preload(&target, target.part, 0, false);
+        }
+    }
+
     /// Looks a line up, and asks for it if it is absent.
     #[inline(always)]
     pub fn read(

@@ -97,7 +97,12 @@ choice! {
     15 RegionEnd { 1 0 id }
     16 Profiling { 1 0 is_on }
     17 Failure { 1 0 failure }
+    18 Omitted { 1 first first, 2 count count }
+    19 Footprint { 1 0 footprint }
 }
+message!(Footprint { 1 kind, 2 spans, 3 blocks });
+numbered!(FootprintKind { 0 Read, 1 Written, 2 Code, 3 Constant, 4 Paged });
+message!(SectorSpan { 1 gap, 2 sectors });
 numbered!(AllocationKind { 0 Device, 1 Array, 2 Mapped, 3 Managed, 4 Variable });
 choice! {
     Awaited = Self::Device;

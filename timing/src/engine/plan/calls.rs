@@ -3,7 +3,8 @@
 use std::ops::Range;
 
 use warpreel_formats::trace::{
-    AllocationKind, Awaited, Event, MarkId, StreamId, TraceError, TracedLaunch, Transfer, TransferKind,
+    AllocationKind, Awaited, Event, Footprint, MarkId, StreamId, TraceError, TracedLaunch, Transfer,
+    TransferKind,
 };
 
 use super::selection::Role;
@@ -21,6 +22,8 @@ pub(in crate::engine) enum Work {
     Migration(Transfer),
     /// A launch that only leaves its data in the L2.
     Warm(Box<Job>),
+    /// What launches that the trace omits have left in the caches.
+    Footprint(Footprint),
     /// Launches that were not recorded, after which nothing is known to be in a cache.
     Gap,
     /// These bytes are now on the host, or with `None` in DRAM.
@@ -79,6 +82,14 @@ impl<'a> Calls<'a> {
             match self.events.next().transpose()? {
                 None => break,
                 Some(Event::Launch(_)) => self.read_launch()?,
+                Some(Event::Omitted { first, count }) => {
+                    if std::mem::replace(&mut self.next_index, first.saturating_add(count)) != first {
+                        self.pending.extend([Call::Direct(Work::Gap), Call::Drain]);
+                    }
+                }
+                Some(Event::Footprint(footprint)) => {
+                    self.pending.extend([Call::Direct(Work::Footprint(footprint)), Call::Drain]);
+                }
                 Some(event) => self.pending.extend(self.translate(event)),
             }
         }

@@ -13,7 +13,7 @@ use std::path::Path;
 use rustc_hash::FxHashMap;
 use warpreel_formats::config::Schema;
 use warpreel_formats::results::Status;
-use warpreel_formats::trace::{AllocationKind, Event, StreamId, TracedLaunch};
+use warpreel_formats::trace::{AllocationKind, Event, StreamId, Trace, TracedLaunch};
 
 pub(super) use self::calls::{Call, Calls, Work};
 use self::child_order::order_children;
@@ -127,11 +127,11 @@ impl Plan {
     /// Refuses a launch that does not fit, sets children aside, and notes what is special about each.
     fn examine_launches(&mut self, inputs: Inputs) -> Result<Workload, ReplayError> {
         let (mut workload, mut remarks) = (Workload::default(), BTreeMap::<_, Vec<u64>>::new());
-        let (cap, mut work, mut next_index) = (inputs.options.max_instructions.unwrap_or(u64::MAX), 0u64, 0);
+        let after_gaps = after_gaps(inputs.trace)?;
+        let (cap, mut work) = (inputs.options.max_instructions.unwrap_or(u64::MAX), 0u64);
         for (position, traced) in inputs.trace.launches().take(self.roles.len()).enumerate() {
             let (traced, role, is_within_cap) = (traced?, self.roles[position], work < cap);
             let (index, parent) = (traced.launch.index, traced.launch.parent);
-            let follows_gap = std::mem::replace(&mut next_index, index.saturating_add(1)) != index;
             if matches!(role, Role::Skipped | Role::Warms) {
                 continue;
             }
@@ -147,7 +147,8 @@ impl Plan {
             if job.timed {
                 *workload.launches_by_stream.entry(job.traced.launch.stream).or_default() += 1;
             }
-            let gap = (follows_gap && parent.is_none() && !inputs.options.cold).then_some(AFTER_GAP);
+            let gap = (after_gaps.binary_search(&index).is_ok() && parent.is_none() && !inputs.options.cold)
+                .then_some(AFTER_GAP);
             let own = remarks_on(&job, inputs.config).into_iter().chain([gap]).flatten();
             for remark in own.filter(|_| job.timed && is_within_cap) {
                 remarks.entry(remark).or_default().push(index);
@@ -193,4 +194,22 @@ impl Plan {
         }
         Ok(())
     }
+}
+
+/// The launches that follow others of which the trace has nothing, not even a footprint.
+fn after_gaps(trace: &Trace) -> Result<Vec<u64>, ReplayError> {
+    let (mut launches, mut next_index, mut has_gap) = (Vec::new(), 0, false);
+    for event in trace.events() {
+        match event? {
+            Event::Omitted { first, count } => {
+                has_gap |= std::mem::replace(&mut next_index, first.saturating_add(count)) != first;
+            }
+            Event::Launch(launch) => {
+                has_gap |= std::mem::replace(&mut next_index, launch.index + 1) != launch.index;
+                launches.extend(std::mem::take(&mut has_gap).then_some(launch.index));
+            }
+            _ => {}
+        }
+    }
+    Ok(launches)
 }

@@ -11,8 +11,8 @@ use crate::sm::keys::{Model, SmConfig};
 
 pub(super) const AFTER_GAP: (Status, &str) = (
     Status::Complete,
-    "the launch before was not recorded, so the caches start empty. For the caches of the whole run, record all \
-     launches up to it, and choose among them at replay",
+    "the launch before was not recorded, so the caches start empty. For the caches of the whole run, record or slice \
+     again with this release, and not from a checkpoint",
 );
 
 /// What is to be said of a design that is newer than its core.

@@ -106,6 +106,15 @@ impl Fetch {
         }
     }
 
+    pub fn code_base(&self) -> u64 {
+        self.code_base
+    }
+
+    pub fn preload(&mut self, address: u32) {
+        self.cache.preload(self.code_base + u64::from(address));
+        self.last_hit = NO_LINE;
+    }
+
     pub fn empty_cache(&mut self) {
         self.cache.array.flush(|_| true);
         self.last_hit = NO_LINE;

@@ -256,6 +256,14 @@ impl Front {
         self.fetch.buffered().contains(warp)
     }
 
+    pub fn code_base(&self) -> u64 {
+        self.fetch.code_base()
+    }
+
+    pub fn preload_code(&mut self, address: u32) {
+        self.fetch.preload(address);
+    }
+
     pub fn empty_cache(&mut self) {
         self.fetch.empty_cache();
     }

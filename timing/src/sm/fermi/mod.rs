@@ -206,6 +206,14 @@ impl Core for Fermi {
         self.front.empty_cache();
     }
 
+    fn code_base(&self) -> u64 {
+        self.front.code_base()
+    }
+
+    fn preload_code(&mut self, address: u32) {
+        self.front.preload_code(address);
+    }
+
     fn describe_warp(&self, warp: WarpSlot) -> Option<String> {
         if !self.front.has_fetched(warp) {
             return Some("waiting for its instructions to be fetched".to_owned());

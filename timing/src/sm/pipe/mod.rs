@@ -264,6 +264,10 @@ impl MemoryPipe {
         self.memories.empty_caches();
     }
 
+    pub fn preload_constant(&mut self, address: u64) {
+        self.memories.constants.preload(address);
+    }
+
     /// Counts the cycles before `until` of what still waits for a cache.
     pub fn charge_waits(&mut self, until: Cycle, state: &mut State) {
         self.sender.charge_refusal(until, &self.accesses, state);

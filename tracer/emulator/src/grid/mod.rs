@@ -170,6 +170,11 @@ impl Grid {
         Ok(())
     }
 
+    /// Its kernel's instructions, as a trace has them.
+    pub fn description(&self) -> &warpreel_formats::trace::Kernel {
+        &self.launch.code.description
+    }
+
     /// What it has done so far, before a restored state too.
     pub fn counts(&self) -> Counts {
         self.state.counts

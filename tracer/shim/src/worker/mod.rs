@@ -327,6 +327,13 @@ impl Worker {
         index >= self.checkpoints.first_launch && lock(&self.selection).choose(index, kernel, parent)
     }
 
+    /// Whether a launch that is not chosen may be followed by one that is.
+    fn may_select_after(&self, index: u64) -> bool {
+        let ranges = process::settings().launches.as_ref();
+        index >= self.checkpoints.first_launch
+            && ranges.is_none_or(|ranges| ranges.iter().any(|range| *range.end() > index))
+    }
+
     fn is_selected(&self, index: u64) -> bool {
         lock(&self.selection).contains(index)
     }

@@ -6,7 +6,8 @@ use std::sync::Mutex;
 
 use warpreel_emulator::Kernel;
 use warpreel_formats::trace::{
-    Event, KernelId, Launch, LaunchWriter, Origin, RunFailure, TraceError, TraceWriter,
+    self, Event, Instruction, KernelId, Launch, LaunchWriter, Omission, Origin, RunFailure, TraceBuilder,
+    TraceError, TraceWriter,
 };
 
 use crate::code::Code;
@@ -15,6 +16,7 @@ use crate::process::{self, lock};
 
 struct Open {
     writer: TraceWriter,
+    omission: Omission,
     kernels: HashMap<Kernel, KernelId>,
     /// The host thread that the latest entry belongs to.
     thread: u32,
@@ -42,7 +44,12 @@ impl Recorder {
             .map_err(|error| cannot(&error))?;
         Ok(Self {
             path,
-            open: Mutex::new(writer.map(|writer| Open { writer, kernels: HashMap::new(), thread: 0 })),
+            open: Mutex::new(writer.map(|writer| Open {
+                writer,
+                omission: Omission::default(),
+                kernels: HashMap::new(),
+                thread: 0,
+            })),
         })
     }
 
@@ -52,7 +59,7 @@ impl Recorder {
 
     pub(super) fn event(&self, event: &Event) {
         if let Some(open) = lock(&self.open).as_mut() {
-            self.written(open.writer.event(event));
+            self.written(open.omission.event(event, &mut open.writer));
         }
     }
 
@@ -61,7 +68,10 @@ impl Recorder {
         if let Some(open) = lock(&self.open).as_mut() {
             let switch =
                 (std::mem::replace(&mut open.thread, thread) != thread).then_some(Event::HostThread(thread));
-            switch.iter().chain(event).for_each(|event| self.written(open.writer.event(event)));
+            switch
+                .iter()
+                .chain(event)
+                .for_each(|event| self.written(open.omission.event(event, &mut open.writer)));
         }
     }
 
@@ -73,17 +83,52 @@ impl Recorder {
         launch: Launch,
     ) -> Result<Option<LaunchWriter>> {
         let mut open = lock(&self.open);
-        let Some(Open { writer, kernels, .. }) = open.as_mut() else { return Ok(None) };
+        let Some(Open { writer, omission, kernels, .. }) = open.as_mut() else { return Ok(None) };
+        self.written(omission.flush(writer));
         if !kernels.contains_key(kernel) {
             kernels.insert(kernel.clone(), self.written(writer.kernel(&code.describe(kernel)?)));
         }
         Ok(Some(self.written(writer.begin_launch(&Launch { kernel: kernels[kernel], ..launch }))))
     }
 
+    /// Starts a launch that the trace leaves out. It goes to a nameless trace of its own, for [`Self::absorb`].
+    pub(super) fn begin_omitted(
+        &self,
+        kernel: &trace::Kernel,
+        launch: Launch,
+    ) -> Option<(TraceBuilder, LaunchWriter)> {
+        lock(&self.open).as_mut()?.omission.omit(launch.index);
+        // Each launch stores its kernel anew, so that has only what steps and footprints need.
+        let bare = |&Instruction { address, class, guard, memory, .. }: &Instruction| Instruction {
+            address,
+            class,
+            guard,
+            memory,
+            ..Instruction::default()
+        };
+        let bare = trace::Kernel {
+            instructions: kernel.instructions.iter().map(bare).collect(),
+            ..Default::default()
+        };
+        let mut scratch = self.written(TraceBuilder::new());
+        let kernel = self.written(scratch.kernel(&bare));
+        let writer = self.written(scratch.writer().begin_launch(&Launch { kernel, parent: None, ..launch }));
+        Some((scratch, writer))
+    }
+
+    /// Takes the footprint of an omitted launch that has ended.
+    pub(super) fn absorb(&self, scratch: TraceBuilder) {
+        let scratch = self.written(scratch.finish());
+        if let Some(open) = lock(&self.open).as_mut() {
+            self.written(scratch.launches().try_for_each(|launch| open.omission.absorb(&scratch, &launch?)));
+        }
+    }
+
     /// Ends the trace, with the reason if the run failed.
     pub(super) fn finish(&self, failure: Option<&RunFailure>) {
         failure.inspect(|&failure| self.event(&Event::Failure(failure.clone())));
-        if let Some(open) = lock(&self.open).take() {
+        if let Some(mut open) = lock(&self.open).take() {
+            self.written(open.omission.finish(&mut open.writer));
             self.written(open.writer.finish());
         }
     }

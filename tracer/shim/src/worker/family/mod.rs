@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 use warpreel_emulator::{Controls, Fault, FaultKind, Grid, Kernel, LaunchSpec, Progress, Stop};
-use warpreel_formats::trace::{Event, FailureKind, Launch, LaunchWriter, Outcome, StreamId};
+use warpreel_formats::trace::{Event, FailureKind, Launch, LaunchWriter, Outcome, StreamId, TraceBuilder};
 
 use super::checkpoint::Journal;
 use super::device_calls::{Calls, Requests};
@@ -70,6 +70,8 @@ struct Member {
     wait_was_told: bool,
     grid: Grid,
     trace: Option<LaunchWriter>,
+    /// Where `trace` goes if the launch only leaves its footprint.
+    scratch: Option<TraceBuilder>,
     requests: Requests,
     progress: Option<Arc<Progress>>,
 }
@@ -159,12 +161,21 @@ impl<'a> Family<'a> {
         };
         let grid = Grid::new(&kernel, spec).map_err(|fault| self.explain(index, &fault))?;
         counters.launches += u64::from(resumed.is_none());
-        let trace = match worker.select(index, kernel.name(), request.parent.map(|parent| parent.launch)) {
-            true => {
-                worker.recorder.begin_launch(&self.environment.code, &kernel, self.entry(index, &request))?
-            }
-            false => None,
-        };
+        let (scratch, trace) =
+            if worker.select(index, kernel.name(), request.parent.map(|parent| parent.launch)) {
+                (
+                    None,
+                    worker.recorder.begin_launch(
+                        &self.environment.code,
+                        &kernel,
+                        self.entry(index, &request),
+                    )?,
+                )
+            } else if worker.may_select_after(index) {
+                worker.recorder.begin_omitted(grid.description(), self.entry(index, &request)).unzip()
+            } else {
+                (None, None)
+            };
         let progress = worker.display.follow(
             index,
             kernel.name(),
@@ -178,6 +189,7 @@ impl<'a> Family<'a> {
             wait_was_told: false,
             grid,
             trace,
+            scratch,
             requests: Requests::default(),
             progress,
         })
@@ -337,6 +349,7 @@ impl<'a> Family<'a> {
                 member.grid.abandon(&trace).unwrap_or_else(|fault| recorder.give_up(&fault));
             }
             recorder.written(trace.finish(member.grid.order_dependent(), outcome));
+            member.scratch.take().into_iter().for_each(|scratch| recorder.absorb(scratch));
         }
         let clock = &mut self.worker.counters().clock;
         *clock = member.grid.clock().max(*clock);
