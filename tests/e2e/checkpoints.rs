@@ -1,5 +1,7 @@
 //! A resumed run prints and records what an uninterrupted one does, or is refused.
 
+use warpreel_formats::trace::{Event, Trace};
+
 use crate::support::{Sandbox, program, repository};
 
 /// Saves at each place, and holds both that run and the resumed one against a plain run.
@@ -30,10 +32,23 @@ fn check(name: &str, places: &[(u64, u64)]) {
         sandbox.record(&format!("-o later.reel {later}"), &program, &[]).succeeds();
         sandbox.record(&format!("-o resumed.reel --resume c.ckpt {later}"), &program, &[]).succeeds();
         assert!(
-            sandbox.read("resumed.reel") == sandbox.read("later.reel"),
+            own_content(&sandbox, "resumed.reel") == own_content(&sandbox, "later.reel"),
             "resumed at {launch}:{instructions}"
         );
     }
+}
+
+/// A trace's events and steps, less the footprints, which a resumed run has none of for what it skips.
+fn own_content(sandbox: &Sandbox, name: &str) -> Vec<String> {
+    let trace = Trace::open(sandbox.path(name)).unwrap();
+    let is_own = |event: &Event| !matches!(event, Event::Omitted { .. } | Event::Footprint(_));
+    let mut lines: Vec<_> =
+        trace.events().map(Result::unwrap).filter(is_own).map(|it| format!("{it:?}")).collect();
+    for launch in trace.launches().map(Result::unwrap) {
+        lines.push(format!("{:?}", launch.summary));
+        trace.launch_reader(&launch).unwrap().for_each_step(|step| lines.push(format!("{step:?}"))).unwrap();
+    }
+    lines
 }
 
 /// A sandbox with `c.ckpt`, saved in the middle of a launch.

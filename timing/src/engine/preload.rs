@@ -19,6 +19,7 @@ use super::sms::Sms;
 use crate::dispatch::keys::LaunchConfig;
 use crate::host::lock;
 use crate::memory::{Deposit, Partition};
+use crate::sm::keys::{ConstantCacheConfig, L1Config};
 use crate::{SECTOR_BYTES, SEGMENT_BYTES};
 
 /// The whole L2, held while data is put in it.
@@ -66,15 +67,24 @@ impl<'a> Preloader<'a> {
                 }
             }
             let Some(mut cursor) = warps.pop_front() else { break };
-            if self.take_turn(&mut cursor, kernel)? { warps.push_back(cursor) } else { ended.push(cursor) }
+            if self.take_turn(&mut cursor, kernel, inputs.config)? {
+                warps.push_back(cursor)
+            } else {
+                ended.push(cursor)
+            }
         }
         Ok(())
     }
 
     /// Goes on to a warp's next access, and makes it. Returns whether there was one.
-    fn take_turn(&mut self, cursor: &mut WarpCursor, kernel: &Kernel) -> Result<bool, TraceError> {
+    fn take_turn(
+        &mut self,
+        cursor: &mut WarpCursor,
+        kernel: &Kernel,
+        config: &Config,
+    ) -> Result<bool, TraceError> {
         while let Some(step) = cursor.next()? {
-            if self.access(&step, kernel) {
+            if self.access(&step, kernel, config) {
                 return Ok(true);
             }
         }
@@ -82,7 +92,7 @@ impl<'a> Preloader<'a> {
     }
 
     /// Returns whether the step reaches the L2.
-    fn access(&mut self, step: &Step, kernel: &Kernel) -> bool {
+    fn access(&mut self, step: &Step, kernel: &Kernel, config: &Config) -> bool {
         let instruction = &kernel.instructions[step.instruction as usize];
         let Some(memory) = instruction.memory else { return false };
         let deposits: &[Deposit] = match instruction.class {
@@ -103,6 +113,8 @@ impl<'a> Preloader<'a> {
         }
         for &(segment, bytes) in &segments {
             if self.reach(segment) {
+                let is_load = instruction.class == OpClass::Load;
+                let bytes = if is_load { widen(bytes, load_bytes(config)) } else { bytes };
                 deposits.iter().for_each(|&deposit| self.put(segment, bytes, deposit));
             }
         }
@@ -131,15 +143,30 @@ pub(super) fn put_footprint(footprint: &Footprint, config: &Config, machine: &Ma
             }
         }
     }
+    let (load_bytes, constant_bytes) = (load_bytes(config), ConstantCacheConfig::of(config).cache.line_size);
     let mut l2 = Preloader::new(machine);
     for (segment, bytes) in ranges().flat_map(|range| segments(range.start, range.end - 1)) {
         match kind {
             // An SM asks for whole lines of code.
             FootprintKind::Code => l2.put(base + u64::from(segment as u32), u128::MAX, Deposit::Read),
             _ if !l2.reach(segment) => {}
-            FootprintKind::Read | FootprintKind::Constant => l2.put(segment, bytes, Deposit::Read),
+            FootprintKind::Read => l2.put(segment, widen(bytes, load_bytes), Deposit::Read),
+            FootprintKind::Constant => l2.put(segment, widen(bytes, constant_bytes), Deposit::Read),
             FootprintKind::Written => l2.put(segment, bytes, Deposit::Written),
             FootprintKind::Paged => {}
         }
     }
+}
+
+/// How much a global load takes from the L2 at least: an L1 that misses asks for its whole line.
+fn load_bytes(config: &Config) -> u32 {
+    let l1 = L1Config::of(config);
+    if l1.enabled && !l1.bypass_global { l1.cache.line_size } else { SECTOR_BYTES as u32 }
+}
+
+/// Marks all bytes of each line of this size, in a segment, that has a marked byte.
+fn widen(bytes: u128, line_bytes: u32) -> u128 {
+    let lines =
+        (0..u128::BITS).step_by(line_bytes as usize).map(|at| u128::MAX >> (u128::BITS - line_bytes) << at);
+    lines.filter(|line| line & bytes != 0).fold(0, |all, line| all | line)
 }

@@ -171,7 +171,7 @@ impl<'a> Family<'a> {
                         self.entry(index, &request),
                     )?,
                 )
-            } else if worker.may_select_after(index) {
+            } else if resumed.is_none() && worker.may_select_after(index) {
                 worker.recorder.begin_omitted(grid.description(), self.entry(index, &request)).unzip()
             } else {
                 (None, None)
