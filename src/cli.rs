@@ -10,6 +10,7 @@ use warpreel_timing::{Options, Registry, ReplayError};
 
 use crate::build_id::build_id;
 use crate::commands::Command;
+use crate::files::Extent;
 use crate::groups::add_groups;
 use crate::output::printable;
 use crate::scope::Scope;
@@ -49,6 +50,7 @@ impl App {
         add_groups(&mut result, trace).map_err(ReplayError::Storage)?;
         result.warnings.splice(..0, design.warnings.iter().cloned());
         result.config_warnings.clone_from(&design.warnings);
+        result.trace_is_part = Extent::of_trace(trace) == Extent::Chosen;
         result.build = Some(build_id().to_owned());
         let stated = result.options.insert(scope.stated());
         (stated.profile, stated.per_unit) = (options.profile, options.per_unit);

@@ -64,7 +64,7 @@ impl Scope {
     /// The most that a result of this trace can cover.
     pub(crate) fn extent_in(&self, trace: &Trace) -> Extent {
         let is_cut = self.max_instructions.is_some_and(|cap| cap < Self::default().work_in(trace));
-        self.extent().min(Extent::unless_chosen(is_cut))
+        self.extent().min(Extent::unless_chosen(is_cut || Extent::of_trace(trace) == Extent::Chosen))
     }
 
     /// This scope, with what it leaves open taken from `other`.

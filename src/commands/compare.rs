@@ -9,6 +9,7 @@ use anyhow::{Context, ensure};
 use warpreel_formats::results::{RunResult, Statistic, Status};
 
 use crate::cli::App;
+use crate::files::Extent;
 use crate::output::warn;
 use crate::scope::Scope;
 use crate::summary::readable;
@@ -73,7 +74,9 @@ fn comparable_times(a: &RunResult, b: &RunResult) -> anyhow::Result<[f64; 2]> {
     };
     ensure!(a.status != Status::Capped || cap(a) == cap(b), "the runs were capped at different instructions");
     ensure!(
-        a.trace_hash != b.trace_hash || a.status == Status::Capped || a.launches.len() == b.launches.len(),
+        (a.trace_hash != b.trace_hash && Extent::of_result(a) == Extent::of_result(b))
+            || a.status == Status::Capped
+            || a.launches.len() == b.launches.len(),
         "the runs cover {} and {} launches of the trace",
         a.launches.len(),
         b.launches.len()

@@ -155,7 +155,7 @@ impl Replay {
         result.warnings[design.warnings.len()..].iter().for_each(warn);
 
         // A full disk under one of them must not cost the others.
-        let extent = Extent::of_result(result.status, result.options.as_ref());
+        let extent = Extent::of_result(&result);
         let json = outputs.json.as_ref().map(|file| file.write(extent, |out| Ok(result.write(out)?)));
         let timeline = outputs
             .timeline

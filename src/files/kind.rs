@@ -7,7 +7,7 @@ use std::path::Path;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use warpreel_formats::accelsim;
-use warpreel_formats::results::{RunOptions, SCHEMA, Status};
+use warpreel_formats::results::{RunOptions, RunResult, SCHEMA, Status};
 use warpreel_formats::trace::{Outcome, Trace, TraceError};
 
 use crate::sweep::sheet::Sheet;
@@ -74,7 +74,7 @@ impl Kind {
             Self::Checkpoint => head(path)?.starts_with(b"WARPCKPT").then_some(Extent::Whole),
             Self::Result => json::<ResultHead>(path)
                 .filter(|result| result.schema <= SCHEMA)
-                .map(|result| Extent::of_result(result.status, result.options.as_ref())),
+                .map(|result| Extent::of_run(result.status, result.options.as_ref(), result.trace_is_part)),
             Self::Timeline => timeline::extent(&head(path)?),
             Self::Inspection => {
                 json::<InspectionHead>(path).map(|it| Extent::of_inspection(it.complete, it.chosen))
@@ -108,9 +108,15 @@ impl Extent {
         launches.min().map_or(Self::Empty, |least| least.min(ending))
     }
 
-    pub(crate) fn of_result(status: Status, options: Option<&RunOptions>) -> Self {
+    pub(crate) fn of_result(result: &RunResult) -> Self {
+        Self::of_run(result.status, result.options.as_ref(), result.trace_is_part)
+    }
+
+    pub(crate) fn of_run(status: Status, options: Option<&RunOptions>, trace_is_part: bool) -> Self {
         match status {
-            Status::Complete => Self::unless_chosen(options.is_some_and(RunOptions::chooses_launches)),
+            Status::Complete => {
+                Self::unless_chosen(trace_is_part || options.is_some_and(RunOptions::chooses_launches))
+            }
             Status::Partial => Self::Partial,
             _ => Self::Chosen,
         }
@@ -138,6 +144,8 @@ struct ResultHead {
     _trace_hash: String,
     status: Status,
     options: Option<RunOptions>,
+    #[serde(default)]
+    trace_is_part: bool,
 }
 
 #[derive(Deserialize)]

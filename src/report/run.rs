@@ -34,6 +34,6 @@ pub(crate) fn page(app: &App, result: &RunResult, sources: Option<&Sources>) -> 
         "ptxLines": ptx_lines(result),
         "config": config.collect::<Vec<_>>(),
     });
-    let extent = Extent::of_result(result.status, result.options.as_ref());
+    let extent = Extent::of_result(result);
     Ok(Page { data, script: include_str!("assets/run.js"), extent })
 }

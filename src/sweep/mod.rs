@@ -54,6 +54,7 @@ pub(crate) struct OpenTrace {
     pub(crate) hash: String,
     /// The most that its results can cover.
     at_best: Extent,
+    is_part: bool,
     /// Warp instructions that each of its points will replay.
     pub(crate) work: u64,
 }
@@ -109,11 +110,19 @@ impl Sweep {
     }
 }
 
+impl SweptTrace {
+    /// Whether it holds only chosen launches of its program.
+    fn is_part(&self) -> bool {
+        self.opened.as_ref().is_ok_and(|opened| opened.is_part)
+    }
+}
+
 impl OpenTrace {
     fn open(path: &Path, scope: &Scope) -> anyhow::Result<Self> {
         let trace = TraceFile::open(path)?.trace;
         let hash = file_hash(path).with_context(|| format!("cannot read {}", path.display()))?.to_string();
-        Ok(Self { hash, at_best: scope.extent_in(&trace), work: scope.work_in(&trace), trace })
+        let is_part = Extent::of_trace(&trace) == Extent::Chosen;
+        Ok(Self { hash, is_part, at_best: scope.extent_in(&trace), work: scope.work_in(&trace), trace })
     }
 }
 

@@ -86,8 +86,10 @@ impl Sheet {
     pub(crate) fn extents(&self) -> Extents {
         let [trace, design, status] =
             ["trace", "design", "status"].map(|name| self.column(name).unwrap_or(0));
-        let choices: Vec<_> =
-            ["launches", "kernels", "region"].into_iter().filter_map(|name| self.column(name)).collect();
+        let choices: Vec<_> = ["trace_is_part", "launches", "kernels", "region"]
+            .into_iter()
+            .filter_map(|name| self.column(name))
+            .collect();
         let rows = self.rows.iter().map(|row| {
             let is_chosen = choices.iter().any(|&column| !row[column].is_empty());
             ((row[trace].clone(), row[design].clone()), extent_of_row(&row[status], is_chosen))

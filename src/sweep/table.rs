@@ -21,8 +21,17 @@ pub(super) const BEFORE_KEYS: [&str; 2] = ["trace", "design"];
 pub(super) const AFTER_KEYS: [&str; 7] =
     ["status", "baseline", "cycles", "time_us", "speedup", "warp_instructions", "thread_instructions"];
 /// The options of the replay follow these.
-const LAST: [&str; 8] =
-    ["warnings", "error", "result", "trace_hash", "build", "config", "set", "baseline_design"];
+const LAST: [&str; 9] = [
+    "warnings",
+    "error",
+    "result",
+    "trace_hash",
+    "build",
+    "config",
+    "set",
+    "baseline_design",
+    "trace_is_part",
+];
 
 /// A sweep's rows: for each trace, each design in order.
 pub(crate) struct Table {
@@ -86,7 +95,7 @@ impl Table {
         let is_chosen = sweep.scope.stated().chooses_launches();
         let rows = self.rows.iter().map(|row| {
             let names = (sweep.traces[row.trace].name.clone(), sweep.designs.all[row.design].name.clone());
-            (names, extent_of_row(row.state.name(), is_chosen))
+            (names, extent_of_row(row.state.name(), is_chosen || sweep.traces[row.trace].is_part()))
         });
         rows.collect()
     }
@@ -156,9 +165,10 @@ impl Table {
             let design = &sweep.designs.all[row.design];
             let trace_hash =
                 sweep.traces[row.trace].opened.as_ref().map(|it| it.trace.hash()).unwrap_or_default();
+            let part = if sweep.traces[row.trace].is_part() { "true" } else { "" };
             cells.extend(last);
             cells.extend(
-                [&trace_hash, build_id(), &design.config_name, &design.set, baseline]
+                [&trace_hash, build_id(), &design.config_name, &design.set, baseline, part]
                     .map(|it| as_text(it).into_owned()),
             );
             csv.write_record(cells.iter().chain(options.iter().map(|(_, cell)| cell)))?;

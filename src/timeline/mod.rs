@@ -191,8 +191,14 @@ pub(crate) fn extent(head: &[u8]) -> Option<Extent> {
 /// Writes the timeline of a result that was replayed with one.
 pub(crate) fn write(result: &RunResult, out: &mut dyn Write) -> io::Result<()> {
     let mut writer = Writer { out, tracks: 0 };
-    let chosen = if result.options.as_ref().is_some_and(RunOptions::chooses_launches) { CHOSEN } else { "" };
-    let title = format!("{}, {chosen}{}", result.program, title_end(Extent::of_result(result.status, None)));
+    let chosen = if result.trace_is_part || result.options.as_ref().is_some_and(RunOptions::chooses_launches)
+    {
+        CHOSEN
+    } else {
+        ""
+    };
+    let title =
+        format!("{}, {chosen}{}", result.program, title_end(Extent::of_run(result.status, None, false)));
     let root = Some(writer.track(&title, None)?);
     let [streams, counters, blocks] = ["Streams", "Counters", "Blocks"].map(|name| writer.track(name, root));
     writer.streams(result, streams?)?;

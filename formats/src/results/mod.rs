@@ -32,6 +32,9 @@ pub struct RunResult {
     pub build: Option<String>,
     /// The hash of the trace's contents, in hexadecimal.
     pub trace_hash: String,
+    /// Whether that trace holds only chosen launches of its program.
+    #[serde(default)]
+    pub trace_is_part: bool,
     /// The program that the trace came from.
     pub program: String,
     /// Whether the numbers cover the whole program.

@@ -20,7 +20,7 @@ pub(super) fn remark_on_core(config: &Config) -> Option<String> {
     let capability = DeviceConfig::of(config).capability.number()?;
     match SmConfig::of(config).model {
         Model::Fermi => Some(format!(
-            "this design has the sizes of a GPU of capability {}.{}, but its core is a Fermi's, so its cycles are \
+            "this design has the sizes of a GPU of capability {}.{}, but its core is a Fermi's, so its cycles, miss rates and traffic are \
              not that GPU's",
             capability / 10,
             capability % 10
