@@ -239,6 +239,10 @@ impl Schema {
     pub(super) fn load_nested(&self, name: &str, folder: &Path, depth: u32) -> Result<Loaded, ConfigError> {
         if let Some(preset) = self.presets.iter().find(|preset| preset.name.eq_ignore_ascii_case(name.trim()))
         {
+            // The first preset only spells out the defaults.
+            if preset.name == self.presets[0].name {
+                return Ok(Loaded::default());
+            }
             return toml_file::read(self, &Source::new(preset.name, preset.text), folder, depth);
         }
         let path = folder.join(name);

@@ -102,7 +102,7 @@ impl SmProcess {
     #[inline]
     pub(super) fn run(&mut self, step: &Step, machine: &Machine) -> Outcome {
         let (id, links, port) = (usize::from(self.id), &machine.links, &mut self.port);
-        links.to_sms[id].receive(step, |replies| port.inbox.extend(replies));
+        links.to_sms[id].receive(step, |replies| replies.for_each(|reply| port.inbox.push_back(reply)));
         port.credit.report(links.from_sms[id].drained(step), step.window_of(Stage::Requests).start);
         port.horizon = step.window_of(Stage::Sms).end;
         self.resume(step, machine)

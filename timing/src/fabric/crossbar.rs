@@ -3,14 +3,13 @@
 //! Time here is in ticks, which are half crossbar cycles. A packet holds its input and its output
 //! for one step to be granted and one step for each flit, and a step is a tick at a speed-up of 2.
 
-use std::collections::VecDeque;
-
 use warpreel_formats::config::Config;
 
 use crate::clock::Clock;
 use crate::clock::ClockConfig;
 use crate::fabric::keys::CrossbarConfig;
 use crate::parts::credit::Credit;
+use crate::parts::ring::Ring;
 use crate::parts::wheel::Wheel;
 use crate::{Cycle, NEVER};
 
@@ -23,6 +22,7 @@ const INGRESS: u64 = 2;
 const TO_OUTPUT_LINK: u64 = 4;
 
 /// A message with its route. Sources and destinations are SMs or slices; several can share a port.
+#[derive(Clone, Copy)]
 pub(crate) struct Packet<T> {
     pub(crate) source: u16,
     pub(crate) destination: u16,
@@ -30,6 +30,7 @@ pub(crate) struct Packet<T> {
     pub(crate) item: T,
 }
 
+#[derive(Clone, Copy)]
 struct Queued<T> {
     /// When its first flit reaches the arbiter.
     arrival: Tick,
@@ -39,7 +40,7 @@ struct Queued<T> {
 /// A queue of an input. Only its front packet competes, and it blocks those behind it.
 struct InputQueue<T> {
     input: usize,
-    packets: VecDeque<Queued<T>>,
+    packets: Ring<Queued<T>>,
 }
 
 #[derive(Clone, Default)]
@@ -99,7 +100,7 @@ pub(crate) struct Crossbar<T> {
     pub(crate) drained: Box<[u64]>,
 }
 
-impl<T> Crossbar<T> {
+impl<T: Copy> Crossbar<T> {
     pub(crate) fn new(config: &Config, from: Side, to: Side, room: &Credit) -> Self {
         let queues_per_input = (CrossbarConfig::of(config).input_queues as usize).min(to.ports());
         let queues = from.ports() * queues_per_input;
@@ -113,7 +114,7 @@ impl<T> Crossbar<T> {
             queues_per_input,
             inputs: vec![Input::default(); from.ports()].into(),
             queues: (0..queues)
-                .map(|queue| InputQueue { input: queue / queues_per_input, packets: VecDeque::new() })
+                .map(|queue| InputQueue { input: queue / queues_per_input, packets: Ring::new() })
                 .collect(),
             outputs: vec![Output::default(); to.ports()].into(),
             wanted_by: vec![0; to.ports() * words].into(),

@@ -6,6 +6,7 @@ pub(crate) mod credit;
 pub(crate) mod delay;
 pub(crate) mod packet;
 mod port;
+pub(crate) mod ring;
 pub(crate) mod shared_banks;
 pub(crate) mod wheel;
 

@@ -1,10 +1,9 @@
 //! An SM's end of both crossbars.
 
-use std::collections::VecDeque;
-
 use super::credit::Credit;
 use super::packet::{Flits, Timed};
 use crate::message::{Reply, Request, sector_count};
+use crate::parts::ring::Ring;
 use crate::{Cycle, NEVER};
 
 /// Fractions of a core cycle in which the link's time is kept, as a shift.
@@ -22,7 +21,7 @@ pub(crate) struct Port {
     send_buffer: u32,
     pub(crate) credit: Credit,
     pub(crate) outbox: Vec<Timed<Request>>,
-    pub(crate) inbox: VecDeque<Reply>,
+    pub(crate) inbox: Ring<Reply>,
     /// Reply flits that the SM has taken.
     pub(crate) taken: u64,
     /// Sectors asked for whose replies the SM has not taken.
@@ -41,7 +40,7 @@ impl Port {
             send_buffer,
             credit,
             outbox: Vec::new(),
-            inbox: VecDeque::new(),
+            inbox: Ring::new(),
             taken: 0,
             awaited: 0,
             horizon: NEVER,

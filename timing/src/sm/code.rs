@@ -103,7 +103,7 @@ pub(crate) struct OpDetail {
 #[derive(Debug, Default)]
 pub(crate) struct KernelCode {
     pub kernel: Arc<Kernel>,
-    pub ops: Vec<Op>,
+    pub ops: Arc<[Op]>,
     pub details: Vec<OpDetail>,
     /// For each op, the index of the traced instruction that it stands for.
     origins: Vec<u32>,
@@ -124,10 +124,11 @@ impl KernelCode {
         };
         let machine_code = machine::translate(kernel, register_limit, config);
         let layout = Layout::of(&machine_code);
-        let (ops, details) = machine_code.iter().map(|each| decoder.decode(each, &layout)).unzip();
+        let (ops, details): (Vec<_>, _) =
+            machine_code.iter().map(|each| decoder.decode(each, &layout)).unzip();
         Self {
             kernel: kernel.clone(),
-            ops,
+            ops: ops.into(),
             details,
             origins: machine_code.iter().map(|each| each.origin).collect(),
             groups: if machine_code.len() == kernel.instructions.len() {
@@ -168,21 +169,33 @@ fn groups(machine_code: &[MachineInstruction]) -> Vec<Group> {
 }
 
 /// The code that each warp slot of an SM runs.
-pub(crate) struct Code([Arc<KernelCode>; MAX_WARPS]);
+pub(crate) struct Code {
+    /// Each kernel's ops again, which every stage reads, one load nearer.
+    ops: [Arc<[Op]>; MAX_WARPS],
+    kernels: [Arc<KernelCode>; MAX_WARPS],
+}
 
 impl Default for Code {
     fn default() -> Self {
         let none = Arc::<KernelCode>::default();
-        Self(std::array::from_fn(|_| none.clone()))
+        Self {
+            ops: std::array::from_fn(|_| none.ops.clone()),
+            kernels: std::array::from_fn(|_| none.clone()),
+        }
     }
 }
 
 impl Code {
+    #[inline(always)]
+    pub fn op(&self, warp: WarpSlot, index: usize) -> &Op {
+        &self.ops[warp.index()][index]
+    }
+
     pub fn give(&mut self, warps: WarpSet, code: &Arc<KernelCode>) {
         for warp in warps.iter() {
             // Threads would fight over the count of references.
-            if !Arc::ptr_eq(&self.0[warp.index()], code) {
-                self.0[warp.index()] = code.clone();
+            if !Arc::ptr_eq(&self.kernels[warp.index()], code) {
+                (self.ops[warp.index()], self.kernels[warp.index()]) = (code.ops.clone(), code.clone());
             }
         }
     }
@@ -193,7 +206,7 @@ impl Index<WarpSlot> for Code {
 
     #[inline(always)]
     fn index(&self, warp: WarpSlot) -> &KernelCode {
-        &self.0[warp.index()]
+        &self.kernels[warp.index()]
     }
 }
 

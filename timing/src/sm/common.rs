@@ -126,7 +126,7 @@ impl Common {
         let State { warps, code, accounts, .. } = &mut self.state;
         let warp = &mut warps[slot];
         let (instruction, executed) = (warp.instruction, warp.executed);
-        let op = &code[slot].ops[instruction as usize];
+        let op = code.op(slot, instruction as usize);
         let (unit, effect, registers) = (op.unit, op.effect, op.registers);
         let account = if PLAIN { accounts.current() } else { accounts.of(slot) };
         let is_traced = PLAIN || !op.is_added;
@@ -218,7 +218,7 @@ impl Common {
         }
         let warps = &mut self.state.warps;
         warps.wanting[op.unit as usize].insert(slot);
-        warps.check_hazards(slot, code);
+        warps.check_hazards(slot, op, code);
         if !PLAIN && warps.tracks_loads {
             warps.update_reading_load(slot, code);
         }

@@ -1,7 +1,5 @@
 //! A cache of an SM, whose misses wait in a queue for the SM's port.
 
-use std::collections::VecDeque;
-
 use warpreel_formats::config::{Config, ConfigError};
 
 use crate::host::prefetch;
@@ -9,19 +7,20 @@ use crate::message::{LaunchSlot, Reply};
 use crate::parts::Port;
 use crate::parts::cache::keys::CacheConfig;
 use crate::parts::cache::{Below, Cache, Evicted, Failure, Fate, Found, MshrId, Read, Target, Write};
+use crate::parts::ring::Ring;
 use crate::{Cycle, NEVER, Registry, Request, RequestKind, Requester, SEGMENT_BYTES};
 
 /// Requests that wait for the crossbar.
 pub(crate) struct MissQueue {
     /// The next cycle in which it is worth trying to send.
     next_send: Cycle,
-    requests: VecDeque<Request>,
+    requests: Ring<Request>,
     capacity: usize,
 }
 
 impl MissQueue {
     pub fn new(capacity: u32) -> Self {
-        Self { next_send: NEVER, requests: VecDeque::new(), capacity: capacity as usize }
+        Self { next_send: NEVER, requests: Ring::new(), capacity: capacity as usize }
     }
 
     pub fn len(&self) -> usize {

@@ -51,6 +51,7 @@ pub(crate) struct Readiness {
 
 /// One of an SM's schedulers, apart from its policy.
 #[derive(Clone, Copy)]
+#[repr(align(64))]
 struct Scheduler {
     warps: WarpSet,
     /// The cause of its last empty slot, which also holds while the SM sleeps.

@@ -4,7 +4,7 @@ use std::ops::{Index, IndexMut};
 
 use warpreel_formats::trace::{Arrival, Block, LaneMask, WarpCursor};
 
-use super::code::KernelCode;
+use super::code::{Code, KernelCode, Op};
 use super::expansion::Expansion;
 use super::groups::{BulkGroups, MatrixGroups};
 use super::scoreboard::{RegisterIndex, Scoreboard};
@@ -174,12 +174,14 @@ impl Warps {
 
     /// Ends an instruction, and frees the registers that it wrote.
     #[inline(always)]
-    pub fn complete(&mut self, slot: WarpSlot, instruction: usize, code: &KernelCode) {
+    pub fn complete(&mut self, slot: WarpSlot, instruction: usize, code: &Code) {
         let warp = &mut self.slots[slot.index()];
-        warp.scoreboard.release(&code.ops[instruction].registers, || &code.details[instruction].registers);
+        warp.scoreboard
+            .release(&code.op(slot, instruction).registers, || &code[slot].details[instruction].registers);
         warp.in_flight -= 1;
         if self.hazard.contains(slot) {
-            self.check_hazards(slot, code);
+            let next = code.op(slot, warp.instruction as usize);
+            self.check_hazards(slot, next, &code[slot]);
         } else if !self.running.contains(slot) {
             self.drained.insert_if(slot, warp.in_flight == 0);
         }
@@ -187,10 +189,10 @@ impl Warps {
 
     /// Checks a warp's next instruction against its scoreboard.
     #[inline(always)]
-    pub fn check_hazards(&mut self, slot: WarpSlot, code: &KernelCode) {
+    pub fn check_hazards(&mut self, slot: WarpSlot, op: &Op, code: &KernelCode) {
         let warp = &mut self.slots[slot.index()];
         let next = warp.instruction as usize;
-        let awaited = warp.scoreboard.check(&code.ops[next].registers, || &code.details[next].registers);
+        let awaited = warp.scoreboard.check(&op.registers, || &code.details[next].registers);
         self.hazard.set(slot, awaited.any());
         self.awaiting_memory.set(slot, awaited.memory());
     }

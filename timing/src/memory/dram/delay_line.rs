@@ -1,20 +1,19 @@
 //! The way from a channel's slices to its scheduler, in which reads of one burst become one request.
 
-use std::collections::VecDeque;
-
 use warpreel_formats::config::Config;
 
 use super::keys::DramConfig;
 use super::standard::burst_grain;
 use super::{Completion, DramRequest};
 use crate::compat::CompatConfig;
+use crate::parts::ring::Ring;
 use crate::{NEVER, SECTOR_BYTES};
 
 /// Bursts that it remembers, by their low bits.
 const REMEMBERED: usize = 256;
 
 pub(super) struct DelayLine {
-    requests: VecDeque<DramRequest>,
+    requests: Ring<DramRequest>,
     /// The DRAM cycle from which the front can leave.
     due: u64,
     /// A burst holds 2 to this power sectors.
@@ -28,7 +27,7 @@ impl DelayLine {
     pub(super) fn new(config: &Config) -> Self {
         let burst = burst_grain(DramConfig::of(config));
         let burst_shift = if CompatConfig::of(config).burst_per_sector { 0 } else { burst.0.ilog2() };
-        Self { requests: VecDeque::new(), due: NEVER, burst_shift, left: 0, last_reads: [0; REMEMBERED] }
+        Self { requests: Ring::new(), due: NEVER, burst_shift, left: 0, last_reads: [0; REMEMBERED] }
     }
 
     /// The most reads that can become one.

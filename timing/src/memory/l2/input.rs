@@ -11,6 +11,7 @@ use crate::NEVER;
 use crate::message::Request;
 use crate::parts::cache::Grain;
 use crate::parts::packet::{Flits, Timed};
+use crate::parts::ring::Ring;
 
 /// The port takes a packet only while the input queue has this many free entries.
 const ENTRIES_PER_PACKET: usize = 4;
@@ -20,12 +21,12 @@ pub(super) struct Input {
     grain: Grain,
     flits: Flits,
     /// The first `accepted` have passed the port; the others wait before it since their time.
-    packets: VecDeque<Timed<Request>>,
+    packets: Ring<Timed<Request>>,
     accepted: usize,
     /// The sectors of the front packet that have been looked up.
     done: u8,
     /// When each lookup of the accepted packets joins the input queue.
-    queued_at: VecDeque<u64>,
+    queued_at: Ring<u64>,
     last_queued_at: u64,
     port_free: u64,
     /// The port is closed while the queue holds more than this.
@@ -41,10 +42,10 @@ impl Input {
             latency,
             grain,
             flits,
-            packets: VecDeque::new(),
+            packets: Ring::new(),
             accepted: 0,
             done: 0,
-            queued_at: VecDeque::new(),
+            queued_at: Ring::new(),
             last_queued_at: 0,
             port_free: 0,
             open_up_to: entries - ENTRIES_PER_PACKET,

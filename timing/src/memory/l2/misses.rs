@@ -1,18 +1,17 @@
 //! A slice's way to DRAM: its miss queue, which moves one request a cycle into the longer queue behind it.
 
-use std::collections::VecDeque;
-
 use warpreel_formats::config::Config;
 
 use crate::clock::Clock;
 use crate::memory::dram::DramRequest;
 use crate::memory::l2::keys::L2Config;
+use crate::parts::ring::Ring;
 use crate::{Cycle, NEVER};
 
 pub(super) struct Misses {
     clock: Clock,
     /// Both queues. A request's time is the first core cycle in which the channel can take it.
-    requests: VecDeque<DramRequest>,
+    requests: Ring<DramRequest>,
     /// The time of the oldest.
     next_at: Cycle,
     /// The L2 cycle in which the newest leaves the miss queue.
@@ -25,7 +24,7 @@ impl Misses {
     pub(super) fn new(config: &Config, clock: Clock) -> Self {
         let (miss_queue, to_dram_queue) =
             (L2Config::of(config).slice.miss_queue as usize, L2Config::of(config).to_dram_queue as usize);
-        Self { clock, requests: VecDeque::new(), next_at: NEVER, last_leaves: 0, miss_queue, to_dram_queue }
+        Self { clock, requests: Ring::new(), next_at: NEVER, last_leaves: 0, miss_queue, to_dram_queue }
     }
 
     #[inline]

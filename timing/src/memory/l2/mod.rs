@@ -7,8 +7,6 @@ mod input;
 pub(crate) mod keys;
 mod misses;
 
-use std::collections::VecDeque;
-
 use cache::{Access, Served, SliceCache};
 pub(crate) use counters::{L2Counters, RATIOS};
 use input::Input;
@@ -26,6 +24,7 @@ use crate::message::{LaunchSlot, Reply};
 use crate::parts::cache::{Failure, Grain};
 use crate::parts::credit::Credit;
 use crate::parts::packet::{Flits, Timed};
+use crate::parts::ring::Ring;
 use crate::statistics::ByLaunch;
 use crate::{Cycle, NEVER, Registry, Request, RequestKind};
 
@@ -70,6 +69,7 @@ struct Blocked {
 }
 
 /// A request that DRAM has served.
+#[derive(Clone, Copy)]
 struct Return {
     /// When it reaches the slice.
     at: u64,
@@ -84,7 +84,7 @@ pub(crate) struct Slice {
     input: Input,
     cache: SliceCache,
     pub(crate) output: Output,
-    returns: VecDeque<Return>,
+    returns: Ring<Return>,
     /// The first cycles in which to take a return and to make a lookup. A lookup that has failed is
     /// not due until something happens that could let it succeed.
     return_due: u64,
@@ -92,7 +92,7 @@ pub(crate) struct Slice {
     return_limit: usize,
     fill_port_free: u64,
     blocked: Option<Blocked>,
-    prefetches: VecDeque<Request>,
+    prefetches: Ring<Request>,
     /// The accesses of each launch, from its start.
     pub(crate) accesses: ByLaunch<u64>,
     /// The first cycle that has not run.
@@ -130,13 +130,13 @@ impl Slice {
                 sent: Vec::new(),
                 horizon: 0,
             },
-            returns: VecDeque::new(),
+            returns: Ring::new(),
             return_limit: l2.from_dram_queue as usize,
             return_due: NEVER,
             lookup_due: NEVER,
             fill_port_free: 0,
             blocked: None,
-            prefetches: VecDeque::new(),
+            prefetches: Ring::new(),
             accesses: ByLaunch::default(),
             now: 0,
             due: NEVER,

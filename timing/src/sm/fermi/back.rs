@@ -65,7 +65,7 @@ impl Back {
             #[inline(always)]
             |finished| {
                 let (warp, instruction) = (finished.warp(), finished.instruction());
-                warps.complete(warp, instruction, &code[warp]);
+                warps.complete(warp, instruction, code);
                 if !PLAIN && warps.tracks_loads {
                     warps.mark_loaded(warp, instruction, false, &code[warp]);
                 }

@@ -234,7 +234,7 @@ impl OperandStage {
             path.entries[entry as usize] = instruction;
 
             let warp = instruction.warp();
-            let op = &code[warp].ops[instruction.instruction()];
+            let op = code.op(warp, instruction.instruction());
             let banks = op.read_banks.for_warp(warp).0;
             if banks & self.taken.0 != 0 || op.has_bank_conflict {
                 let mut reads = code[warp].details[instruction.instruction()].reads.for_warp(warp);

@@ -103,7 +103,7 @@ impl Units {
             if self.free_at[unit % MAX_UNITS] > now {
                 continue;
             }
-            let op = &code[oldest.warp()].ops[oldest.instruction()];
+            let op = code.op(oldest.warp(), oldest.instruction());
             let delay = u64::from(op.latency) + WRITE_BACK_DELAY;
             if delay < WHEEL {
                 let booked = self.slots[((now + delay) % WHEEL) as usize].units;

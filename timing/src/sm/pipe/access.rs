@@ -180,7 +180,7 @@ impl Accesses {
             warp.copies.retain(|&(copy, _)| copy != id);
             warp.bulk_groups.remove(id);
         }
-        state.warps.complete(access.warp, access.instruction as usize, &state.code[access.warp]);
+        state.warps.complete(access.warp, access.instruction as usize, &state.code);
         self.free.push(id);
     }
 

@@ -122,7 +122,7 @@ impl Planner {
             _ => RequestKind::Load,
         };
         (access.warp, access.passes, access.conflicts, access.part) = (warp, 1, 0, None);
-        (access.blocks_warp, access.is_copy) = (false, op.class == OpClass::AsyncCopy);
+        (access.blocks_warp, access.is_copy) = (false, matches!(op.class, OpClass::AsyncCopy));
         access.transactions.clear();
     }
 
@@ -137,10 +137,10 @@ impl Planner {
     #[inline(always)]
     pub fn aim(&self, access: &mut Access, op: &Op, memory: MemoryOp, (space, executed, addresses): Reach) {
         (access.origin.requester.space, access.origin.requester.cache) = (space, memory.cache);
-        access.blocks_warp = op.class == OpClass::Atomic && self.atomics_block;
+        access.blocks_warp = matches!(op.class, OpClass::Atomic) && self.atomics_block;
         let bypasses = self.bypasses_l1(access.kind, op, space, memory.cache);
         access.way = match space {
-            _ if op.class == OpClass::Texture => Way::Texture,
+            _ if matches!(op.class, OpClass::Texture) => Way::Texture,
             Space::Shared => Way::Shared,
             Space::Cluster => Way::Remote,
             Space::Constant | Space::Parameter if access.kind == RequestKind::Load => Way::Constant,

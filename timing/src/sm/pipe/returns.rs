@@ -1,11 +1,10 @@
 //! The way back: the buffer of replies, and the one port to the registers.
 
-use std::collections::VecDeque;
-
 use super::access::{Accesses, DIRECT, TRANSACTION, Way};
 use super::memories::Memories;
 use crate::RequestKind;
 use crate::message::Reply;
+use crate::parts::ring::Ring;
 use crate::sm::WarpSet;
 use crate::sm::register_banks::BankSet;
 use crate::sm::state::State;
@@ -33,13 +32,13 @@ pub(super) struct Returns {
     writing: Option<Writing>,
     /// A reply that goes to a register and not into a cache: its access, and how many sectors it has.
     direct: Option<(u32, u32)>,
-    replies: VecDeque<Reply>,
+    replies: Ring<Reply>,
     reply_limit: usize,
 }
 
 impl Returns {
     pub fn new(reply_limit: usize) -> Self {
-        Self { next_client: 0, writing: None, direct: None, replies: VecDeque::new(), reply_limit }
+        Self { next_client: 0, writing: None, direct: None, replies: Ring::new(), reply_limit }
     }
 
     /// The banks that it writes in the next cycle.
