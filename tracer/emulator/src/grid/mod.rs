@@ -191,7 +191,8 @@ impl Grid {
 
     /// Whether its path can depend on the order of atomics or on spinning.
     pub fn order_dependent(&self) -> bool {
-        self.launch.code.sharing.order_dependent || self.state.has_spun
+        let sharing = self.launch.code.sharing;
+        sharing.order_dependent || (self.state.has_spun && !sharing.spins_only_at_mbarriers)
     }
 
     /// Takes what `printf` has written so far.

@@ -58,6 +58,8 @@ pub(crate) struct Sharing {
     pub ordered: bool,
     /// Its path can depend on the order of atomics or volatile accesses.
     pub order_dependent: bool,
+    /// It spins only at mbarriers, whose failed tests leave the trace, so spinning does not decide its path.
+    pub spins_only_at_mbarriers: bool,
     /// A thread of it might wait in a loop for another.
     pub may_spin: bool,
     /// That other thread might be in another block, or on the host.

@@ -24,6 +24,9 @@ pub(crate) struct Poll {
     pub retry_steps: Option<u32>,
     /// Whether it waits for a number that an atomic gave, as in a ticket lock.
     pub has_ticket: bool,
+    /// For a compare-and-swap that expects what a load has just found in the word: that load's result, and the
+    /// checks that a lane gets through between the two.
+    pub admission: Option<(Operand, Vec<Check>)>,
 }
 
 /// A step from an instruction's results to the branches that they decide. `V` names a value.

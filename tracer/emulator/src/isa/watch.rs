@@ -31,10 +31,16 @@ pub(crate) fn emit(e: &mut Emitter, watch: &Watch, code: &[Instruction]) {
         _ => Subject::Other,
     };
     let role = match watch {
-        Watch::Poll(ir::Poll { test: checks, retry_steps, has_ticket }) => {
-            Role::Poll { test: test(e, checks, code), retry_steps: *retry_steps, has_ticket: *has_ticket }
+        Watch::Poll(ir::Poll { test: checks, retry_steps, has_ticket, admission }) => {
+            let admission = admission.as_ref().map(|(loaded, checks)| test(e, &[*loaded], checks, code));
+            Role::Poll {
+                test: test(e, &instruction.results, checks, code),
+                retry_steps: *retry_steps,
+                has_ticket: *has_ticket,
+                admission,
+            }
         }
-        Watch::Count(checks) => Role::Count(test(e, checks, code)),
+        Watch::Count(checks) => Role::Count(test(e, &instruction.results, checks, code)),
         &Watch::Write { is_strong } => Role::Write { is_strong },
         Watch::Queue => Role::Queue,
         Watch::Timer => Role::Timer,
@@ -42,12 +48,13 @@ pub(crate) fn emit(e: &mut Emitter, watch: &Watch, code: &[Instruction]) {
     e.control(Control::Watched(Box::new(Site { subject, role })));
 }
 
-fn test(e: &mut Emitter, checks: &[Check], code: &[Instruction]) -> Test {
+fn test(e: &mut Emitter, results: &[Operand], checks: &[Check], code: &[Instruction]) -> Test {
     let placement = e.placement();
     let rows = |operand: &Operand| {
         operand.register().into_iter().flat_map(|register| placement.slot(register).whole())
     };
-    let results: Vec<Option<Slot>> = (e.instruction().results.iter())
+    let results: Vec<Option<Slot>> = results
+        .iter()
         .flat_map(|result| rows(result).map(Some).chain(result.register().is_none().then_some(None)))
         .collect();
     let mut changed: Vec<Slot> = results.iter().flatten().copied().collect();

@@ -18,7 +18,6 @@ pub(super) fn run(kernel: &mut Kernel) {
             Opcode::Memory(memory) => note_access(sharing, instruction, *memory),
             Opcode::Mbarrier(Mbarrier::Act { action: MbarrierAction::Test { .. }, .. }) => {
                 may_wait_on(sharing, SHARED);
-                sharing.order_dependent = true;
             }
             Opcode::Bulk(Bulk::Copy(copy)) => {
                 sharing.ordered |= copy.kind == BulkKind::Reduce && !copy.commutes()

@@ -11,8 +11,8 @@ use warpreel_formats::trace::{CacheOperator, Space};
 use self::graph::Graph;
 use self::slice::Slice;
 use crate::ir::{
-    AtomicOperation, Control, Function, Instruction, Kernel, Mbarrier, MbarrierAction, Memory, Opcode, Poll,
-    Register, Value, Watch,
+    AtomicOperation, Check, Control, Function, Instruction, Kernel, Mbarrier, MbarrierAction, Memory, Opcode,
+    Operand, Poll, Register, Value, Watch,
 };
 
 /// A plain access this near to a fence or a sleep may be meant for another thread.
@@ -37,6 +37,7 @@ pub(super) fn run(kernel: &mut Kernel) {
             function.instructions[position].watch = Some(Box::new(watch));
         }
     }
+    judge_mbarriers(kernel);
     // With polls, blocks that took turns at a queue could wait for later ones, which a design may not hold.
     let polls_global = |instruction: &Instruction| {
         matches!(instruction.watch.as_deref(), Some(Watch::Poll(_)))
@@ -87,6 +88,27 @@ pub(super) fn run(kernel: &mut Kernel) {
     }
 }
 
+/// A test of an mbarrier decides the path, unless a failure only leads back to it: replay enforces that wait.
+fn judge_mbarriers(kernel: &mut Kernel) {
+    let (mut has_wait, mut has_choice, mut has_other_read) = (false, false, false);
+    for instruction in instructions(kernel) {
+        match instruction.opcode {
+            Opcode::Mbarrier(Mbarrier::Act { action: MbarrierAction::Test { .. }, .. }) => {
+                match instruction.watch.as_deref() {
+                    Some(Watch::Poll(Poll { retry_steps: Some(_), .. })) => has_wait = true,
+                    _ => has_choice = true,
+                }
+            }
+            Opcode::Memory(Memory::Load(load)) => {
+                has_other_read |= load.is_strong() || load.cache == CacheOperator::Global;
+            }
+            _ => {}
+        }
+    }
+    kernel.sharing.order_dependent |= has_choice;
+    kernel.sharing.spins_only_at_mbarriers = has_wait && !has_other_read;
+}
+
 fn instructions(kernel: &Kernel) -> impl Iterator<Item = &Instruction> {
     kernel.functions.iter().flat_map(|function| &function.instructions)
 }
@@ -113,23 +135,30 @@ fn readers(function: &Function) -> Vec<(usize, Watch)> {
     let candidates = || (0..code.len()).filter_map(|position| Some((position, sources[position]?)));
     for (position, source) in candidates() {
         let Some(cycle) = graph.shortest_path(position, |end| end == position) else { continue };
-        let Some(slice) = Slice::of_branches(code, &cycle).filter(Slice::is_steady) else { continue };
+        let Some(slice) = Slice::of_branches(code, &cycle) else { continue };
+        let is_steady = slice.is_steady();
+        if !(is_steady || (source == Source::Strong && slice.is_steady_but_for_a_bound())) {
+            continue;
+        }
         // A clock that only paces or limits another wait is not what the thread waits for.
         let waits_on_memory = |&at: &usize| matches!(sources[at], Some(Source::Strong | Source::Mbarrier));
         if source == Source::Clock && cycle.iter().any(waits_on_memory) {
             continue;
         }
-        let retry_steps = graph.retry_steps(position, &slice.turns, |at| sources[at].is_some());
+        // A loop that may run out of tries keeps its rounds.
+        let retry_steps =
+            graph.retry_steps(position, &slice.turns, |at| sources[at].is_some()).filter(|_| is_steady);
         if retry_steps.is_some() || source != Source::Weak {
             spins[position] = true;
-            found.push((position, poll(code, slice, retry_steps)));
+            found.push((position, poll(code, slice, retry_steps, admission(code, &cycle))));
         }
     }
     for (position, source) in candidates().filter(|&(position, _)| !spins[position]) {
         let is_its_loop = |end: usize| spins[end] && sources[end] == Some(source);
         let way_in = graph.shortest_path(position, is_its_loop).filter(|_| source != Source::Mbarrier);
         let first_round = way_in.and_then(|path| Slice::of_branches(code, &path));
-        found.extend(first_round.map(|slice| (position, poll(code, slice, None))));
+        let lead_in: Vec<_> = (position.saturating_sub(NEAR)..=position).collect();
+        found.extend(first_round.map(|slice| (position, poll(code, slice, None, admission(code, &lead_in)))));
     }
     for position in (0..code.len()).filter(|&position| counts(&code[position])) {
         found.extend(
@@ -169,8 +198,39 @@ fn queues(code: &[Instruction]) -> Vec<usize> {
     counters().filter(|&position| addresses.contains(&code[position].sources[0])).collect()
 }
 
-fn poll(code: &[Instruction], slice: Slice, retry_steps: Option<u32>) -> Watch {
-    Watch::Poll(Poll { has_ticket: comes_from_count(code, slice.inputs), test: slice.test, retry_steps })
+/// [`Poll::admission`] of the last instruction of a path.
+fn admission(code: &[Instruction], path: &[usize]) -> Option<(Operand, Vec<Check>)> {
+    let (&last, before) = path.split_last()?;
+    let swap = &code[last];
+    if !matches!(
+        swap.opcode,
+        Opcode::Memory(Memory::Atomic { operation: AtomicOperation::CompareAndSwap, .. })
+    ) {
+        return None;
+    }
+    let expected = swap.sources[1].register()?;
+    let start = before.iter().rposition(|&at| code[at].writes().any(|register| register == expected))?;
+    let load = &code[path[start]];
+    let reads_the_word = matches!(load.opcode, Opcode::Memory(Memory::Load(_)))
+        && load.results.len() == 1
+        && load.sources[0].value == swap.sources[0].value;
+    reads_the_word.then(|| {
+        (load.results[0], Slice::of_branches(code, &path[start..]).map_or_else(Vec::new, |slice| slice.test))
+    })
+}
+
+fn poll(
+    code: &[Instruction],
+    slice: Slice,
+    retry_steps: Option<u32>,
+    admission: Option<(Operand, Vec<Check>)>,
+) -> Watch {
+    Watch::Poll(Poll {
+        has_ticket: comes_from_count(code, slice.inputs),
+        test: slice.test,
+        retry_steps,
+        admission,
+    })
 }
 
 fn source(code: &[Instruction], position: usize) -> Option<Source> {

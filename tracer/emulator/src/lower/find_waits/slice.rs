@@ -57,6 +57,38 @@ impl<'f> Slice<'f> {
 
     /// For a cycle: whether each round reads the same place and tests it against the same values.
     pub fn is_steady(&self) -> bool {
+        let varying = self.varying();
+        let operands = self.code[self.path[0]].sources.iter().filter_map(Operand::register);
+        !operands.chain(self.inputs.iter().copied()).any(|register| varying.contains(&register))
+    }
+
+    /// The same, except that a condition which changes, as `tries < most` does, is joined to the test's outcome.
+    pub fn is_steady_but_for_a_bound(&self) -> bool {
+        let (varying, poll) = (self.varying(), &self.code[self.path[0]]);
+        let (mut reached, mut conditions) = (poll.writes().collect::<Registers>(), Registers::default());
+        for check in &self.test {
+            let instruction = match *check {
+                Check::Run(position) => &self.code[position as usize],
+                Check::Copy { .. } => return false,
+                Check::Follow { .. } => continue,
+            };
+            let reads_any = |set: &Registers| instruction.reads().any(|register| set.contains(&register));
+            let is_logic = instruction.reads().all(|register| conditions.contains(&register));
+            if reads_any(&reached) {
+                if reads_any(&varying) && !is_logic {
+                    return false;
+                }
+                reached.extend(instruction.writes());
+            }
+            if is_logic || matches!(instruction.opcode, Opcode::Compare(Compare::SetPredicate(_))) {
+                conditions.extend(instruction.writes());
+            }
+        }
+        !poll.reads().any(|register| varying.contains(&register))
+    }
+
+    /// The registers that change from round to round of a cycle.
+    fn varying(&self) -> Registers {
         /// A value that does not depend on itself settles within a few rounds.
         const ROUNDS: usize = 4;
         let instructions = || self.path.iter().map(|&position| &self.code[position]);
@@ -70,9 +102,7 @@ impl<'f> Slice<'f> {
                 }
             }
         }
-        let poll = &self.code[self.path[0]];
-        let operands = poll.sources.iter().filter_map(Operand::register);
-        !operands.chain(self.inputs.iter().copied()).any(|register| varying.contains(&register))
+        varying
     }
 }
 

@@ -41,6 +41,8 @@ pub(super) enum PassKind {
     Read,
     /// It changed the word, as the one that takes a spin lock does.
     Took,
+    /// It changed the word and left room for others, as at a semaphore. The count includes its own permit.
+    Shares(u32),
     /// It saw its ticket come up.
     Ticket,
 }

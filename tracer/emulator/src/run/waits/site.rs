@@ -12,6 +12,9 @@ use crate::run::registers::Values;
 use crate::run::warp::Turn;
 use crate::run::{Machine, Pointer};
 
+/// A semaphore with more is taken to keep nobody out.
+const MOST_PERMITS: u64 = 1 << 14;
+
 pub(crate) struct Site {
     pub subject: Subject,
     pub role: Role,
@@ -37,7 +40,7 @@ pub(crate) enum Subject {
 
 /// As [`Watch`](crate::ir::Watch) describes them.
 pub(crate) enum Role {
-    Poll { test: Test, retry_steps: Option<u32>, has_ticket: bool },
+    Poll { test: Test, retry_steps: Option<u32>, has_ticket: bool, admission: Option<Test> },
     Count(Test),
     Queue,
     Write { is_strong: bool },
@@ -105,13 +108,19 @@ impl Machine<'_> {
                 .for_each(|touch| touch.after = self.peek(space, touch.given).unwrap_or(touch.before));
         }
         match &site.role {
-            Role::Poll { test, has_ticket, .. } => {
+            Role::Poll { test, has_ticket, admission, .. } => {
                 let failing = test.run(self, |_, _| {});
                 if let Subject::Clock { shift, counts_cycles } = site.subject {
                     self.poll_clock(test, failing, (shift, counts_cycles), retry_steps.is_some());
                 }
                 for touch in &touches {
-                    self.poll_word(site.subject, test, (touch, &addresses), failing, *has_ticket);
+                    self.poll_word(
+                        site.subject,
+                        (test, admission.as_ref()),
+                        (touch, &addresses),
+                        failing,
+                        *has_ticket,
+                    );
                 }
                 // A poll that leaves the word as it was is no write.
                 touches.retain(|touch| touch.after != touch.before);
@@ -257,7 +266,7 @@ impl Machine<'_> {
     fn poll_word(
         &mut self,
         subject: Subject,
-        test: &Test,
+        (test, admission): (&Test, Option<&Test>),
         (touch, addresses): (&Touch, &Values),
         failing: LaneMask,
         has_ticket: bool,
@@ -271,17 +280,41 @@ impl Machine<'_> {
         if passing == 0 {
             return;
         }
-        let would_fail = |back: u64| {
-            let value =
-                self.in_log(touch.home, |log| log.word(touch.address).writes[seen - back as usize].before);
-            let change = |position: usize, values: &mut Values| {
+        let holding = |value: u32| {
+            move |position: usize, values: &mut Values| {
                 for lane in lanes(touch.lanes) {
                     let start = addresses[lane] + position as u64 * u64::from(element_bytes);
                     values[lane] =
                         overlay(values[lane], start..start + u64::from(element_bytes), touch.given, value);
                 }
+            }
+        };
+        if let Some(admission) = admission.filter(|_| touch.after != touch.before)
+            && let [Some(loaded)] = admission.results[..]
+        {
+            // How many could change the word as this one did, before one is kept out.
+            let (change, own) = (touch.after.wrapping_sub(touch.before), self.get(loaded));
+            let keeps_out = |holders: u64| {
+                let hold = holding(touch.before.wrapping_add(change.wrapping_mul(holders as u32)));
+                let mut values = own;
+                hold(0, &mut values);
+                self.set(loaded, &values);
+                (!admission.run(self, |_, _| {}) | test.run(self, hold)) & passing != 0
             };
-            test.run(self, change) & passing != 0
+            let permits = nearest(if admission.checks.is_empty() { 1 } else { MOST_PERMITS }, keeps_out);
+            self.set(loaded, &own);
+            if permits != Some(1) {
+                return self.log_pass(
+                    touch,
+                    (seen, 0),
+                    PassKind::Shares(permits.map_or(u32::MAX, |it| it as u32)),
+                );
+            }
+        }
+        let would_fail = |back: u64| {
+            let value =
+                self.in_log(touch.home, |log| log.word(touch.address).writes[seen - back as usize].before);
+            test.run(self, holding(value)) & passing != 0
         };
         // Otherwise the host or another kernel wrote last.
         let known = if latest == Some(touch.before) { seen } else { 0 };

@@ -348,7 +348,14 @@ impl<'a> Family<'a> {
             if outcome == Outcome::Capped {
                 member.grid.abandon(&trace).unwrap_or_else(|fault| recorder.give_up(&fault));
             }
-            recorder.written(trace.finish(member.grid.order_dependent(), outcome));
+            let summary = recorder.written(trace.finish(member.grid.order_dependent(), outcome));
+            if outcome == Outcome::Finished {
+                // The polls that failed ran, but are not in the trace.
+                let dropped =
+                    member.grid.counts().warp_instructions.saturating_sub(summary.warp_instructions);
+                let mut totals = lock(&self.worker.totals);
+                totals.warp_instructions = totals.warp_instructions.saturating_sub(dropped);
+            }
             member.scratch.take().into_iter().for_each(|scratch| recorder.absorb(scratch));
         }
         let clock = &mut self.worker.counters().clock;
