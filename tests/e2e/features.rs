@@ -6,13 +6,13 @@ fn check(folder: &str, name: &str) -> Ran {
     let sandbox = Sandbox::new();
     let ran = sandbox.record("-o t.reel", program(&format!("{folder}/{name}")), &[]);
     let ran = ran.matches(&format!("{folder}/expected/{name}.txt"));
-    if ran.stderr.contains("faulted") {
-        sandbox.run("verify t.reel").fails_with("a run that failed");
-    } else {
-        sandbox.run("verify t.reel").succeeds();
-    }
-    let (recorded, replayed) =
-        (sandbox.run("inspect t.reel --json -").json(), sandbox.run("replay t.reel --json -").json());
+    let runs =
+        ["verify t.reel", "inspect t.reel --json -", "replay t.reel --json -"].map(|it| sandbox.run(it));
+    // What ran before a fault can be read and replayed, but no command calls it whole.
+    let statuses = if ran.stderr.contains("faulted") { [1, 1, 3] } else { [0; 3] };
+    assert_eq!(runs.each_ref().map(|run| run.status), statuses.map(Some), "{runs:?}");
+    let [recorded, replayed] =
+        [1, 2].map(|at| serde_json::from_str::<serde_json::Value>(&runs[at].stdout).unwrap());
     assert_eq!(replayed["total"]["thread_instructions"], recorded["total"]["thread_instructions"]);
     ran
 }

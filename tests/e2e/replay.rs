@@ -128,14 +128,21 @@ fn an_imported_configs_warnings_reach_the_result() {
 }
 
 #[test]
-fn every_preset_replays_without_bugs_and_survives_being_written() {
+fn every_preset_replays_with_its_own_quirks_and_survives_being_written() {
     let sandbox = sandbox();
     let list = sandbox.run("config list").succeeds().stdout;
-    for preset in ["gtx480", "gtx480-48k-l1", "tesla-c2050", "gtx480-3.2", "gtx480-card"] {
+    let peers = ["gtx480-gpgpusim", "gtx480-3.2", "tesla-c2050"];
+    for preset in ["gtx480", "gtx480-48k-l1", "gtx480-card"].into_iter().chain(peers) {
         assert!(list.contains(preset));
         let result = sandbox.run(&format!("replay t.reel --config {preset} --json -")).json();
         assert_eq!((&result["status"], &result["warnings"]), (&"complete".into(), &Value::Array(Vec::new())));
-        assert!(result["config"]["compat"].as_object().unwrap().values().all(|switch| switch == false));
+        assert!(
+            result["config"]["compat"]
+                .as_object()
+                .unwrap()
+                .values()
+                .all(|switch| switch == peers.contains(&preset))
+        );
         sandbox.write("shown.toml", sandbox.run(&format!("config show {preset}")).succeeds().stdout);
         assert!(sandbox.run("replay t.reel --config shown.toml --json -").json() == result, "{preset}");
     }

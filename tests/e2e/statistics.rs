@@ -24,7 +24,7 @@ fn each_class_of_instruction_is_counted_and_the_classes_add_up() {
         assert_eq!(classes.values().sum::<u64>(), thread_instructions);
         classes.into_iter().for_each(|(class, count)| *all.entry(class).or_default() += count);
     }
-    assert!(all.len() == 8 && all.values().all(|&count| count > 0), "{all:?}");
+    assert!(all.len() == 9 && all.values().all(|&count| count > 0), "{all:?}");
 }
 
 #[test]
