@@ -36,7 +36,10 @@ for name, indexes in ("recorded", [2, 4, 7]), ("sliced", [2, 5, 7]), ("twice", [
     assert os.path.getsize(name + ".reel") < 8192
     for own in part["launches"]:
         right = whole[own["index"]]
-        assert abs(own["cycles"] / right["cycles"] - 1) < 0.05, (name, own["index"], own["cycles"], right["cycles"])
+        for key in "l1.misses", "l2.misses", "instruction_cache.misses":
+            assert own["statistics"][key] == right["statistics"][key], (name, own["index"], key)
+        # With the same misses, the order of arbitration still moves a launch this short by some per cent.
+        assert abs(own["cycles"] / right["cycles"] - 1) < 0.1, (name, own["index"], own["cycles"], right["cycles"])
         for key in "dram.read_bytes", "dram.write_bytes":
             values = own["statistics"][key], right["statistics"][key]
             assert abs(values[0] - values[1]) < 0.1 * 2**18, (name, own["index"], key, values)

@@ -45,7 +45,7 @@ fn spellings_of_one_design_are_equal() {
 #[test]
 fn a_mistyped_key_shows_its_line_and_the_nearest() {
     assert_refused("\n\n[sm]\ncuont = 4\n", &["my.toml:4", "cuont = 4", "did you mean `sm.count`"]);
-    assert_refused("l2.size = '1MiB'", &["did you mean `l2.slice.size`"]);
+    assert_refused("l2.size = '1MiB'", &["the nearest sizes are 1020KiB and 1032KiB"]);
 }
 
 #[test]

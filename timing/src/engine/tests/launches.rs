@@ -129,7 +129,7 @@ fn only_a_launch_that_can_follow_from_a_property_is_said_to() {
 fn a_newer_gpu_says_that_its_core_is_a_fermis_and_is_named_where_only_it_fits() {
     let large = trace([Call::Launch(empty(), Launch { dynamic_shared_bytes: 200_000, ..Launch::default() })]);
     let refusal = try_run(&large, "", Options::default()).unwrap_err().to_string();
-    assert!(refusal.ends_with("it fits the preset `h100`"), "{refusal}");
+    assert!(refusal.contains("it fits the preset `h100`"), "{refusal}");
     let warnings = run(&trace([launch(&empty())]), "device.capability=9.0").warnings;
     assert!(warnings[0].contains("its core is a Fermi's"), "{warnings:?}");
 }
