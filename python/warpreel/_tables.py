@@ -82,7 +82,7 @@ def table_in(folder: Path) -> Path:
 
 def load_study(path: Path) -> pd.DataFrame:
     text = dict.fromkeys(TEXT_COLUMNS, "string")
-    table = pd.read_csv(path, dtype=text, keep_default_na=False, na_values=[""], float_precision="round_trip")
+    table = pd.read_csv(path, dtype=text, keep_default_na=False, na_values=[""])
     for name in ["trace", "design", "status", "cycles"]:
         if name not in table:
             raise ValueError(f"{path} has no column `{name}`; keep the header and commas that `sweep` wrote")
